@@ -1,0 +1,3 @@
+from sandbox_exporter.cli.main import main
+
+raise SystemExit(main())

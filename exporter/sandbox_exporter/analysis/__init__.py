@@ -1,0 +1,1 @@
+"""What the numbers mean. Every function here is pure."""

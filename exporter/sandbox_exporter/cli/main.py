@@ -1,0 +1,70 @@
+"""The `sandbox-exporter` command.
+
+Each command is a module with `EXAMPLE`, `configure(parser)` and `run(args)`. Only the chosen one is imported,
+because `check` and `env` are started inside sandboxes, where every millisecond is the user's.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from sandbox_exporter import __version__
+from sandbox_exporter.errors import UserError
+from sandbox_exporter.text import printable
+
+COMMANDS = {
+    "serve": "Serve metrics, records and the live page",
+    "check": "Read one sandbox once, and say what the numbers mean",
+    "env": "Print shell exports that cap tools' threads at the CPU limit",
+    "run": "Run one command as a sandbox, and keep its record",
+    "sandboxes": "List, inspect, wait for and remove sandboxes",
+    "record": "Log a stream of snapshots to JSON Lines",
+    "report": "Suggest limits from past runs, and count their OOM kills",
+    "top": "Show the fleet live in the terminal",
+    "rules": "Print the alert rules with your thresholds",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}; see `{self.prog} --help`")
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    parser = _Parser(prog="sandbox-exporter", description="What each sandbox is getting and using, and why it ended.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name in [chosen] if chosen in COMMANDS else COMMANDS:
+        command = commands.add_parser(
+            name,
+            help=COMMANDS[name],
+            description=f"{COMMANDS[name]}.",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        if name == chosen:
+            module = importlib.import_module(f"sandbox_exporter.cli.{name}")
+            command.epilog = f"example:\n  {module.EXAMPLE}"
+            command.set_defaults(run=module.run)
+            module.configure(command)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        args = _parser(arguments[0] if arguments else None).parse_args(arguments)
+        status: int = args.run(args)
+        sys.stdout.flush()
+    except UserError as error:
+        print(f"sandbox-exporter: {printable(str(error))}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    return status

@@ -1,0 +1,58 @@
+"""Flags that several commands share."""
+
+import argparse
+import os
+from collections.abc import Callable
+from typing import TypeVar
+
+from sandbox_exporter.config import Config
+
+T = TypeVar("T")
+
+
+def quantity(parse: Callable[[str], T]) -> Callable[[str], T]:
+    """An argparse `type` that keeps the parser's own message."""
+
+    def convert(text: str) -> T:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from error
+
+    return convert
+
+
+def add_config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config.file", dest="config_file", metavar="FILE", help="YAML: thresholds, labels, quotas")
+
+
+def config(args: argparse.Namespace) -> Config:
+    if args.config_file is None:
+        return Config()
+    from sandbox_exporter import yaml_file  # slow to import, and seldom needed
+
+    return yaml_file.load(args.config_file, Config)
+
+
+def add_state_dir(parser: argparse.ArgumentParser) -> None:
+    home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    parser.add_argument(
+        "--state-dir",
+        metavar="DIR",
+        default=os.path.join(home, "sandbox-exporter"),
+        help="where records are kept (default: $XDG_STATE_HOME/sandbox-exporter)",
+    )
+
+
+def add_roots(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--path.cgroupfs", dest="cgroupfs", metavar="DIR", help="cgroup root (default: /sys/fs/cgroup)")
+    parser.add_argument("--path.procfs", dest="procfs", metavar="DIR", default="/proc", help="default: /proc")
+
+
+def add_one_sandbox(parser: argparse.ArgumentParser) -> argparse._MutuallyExclusiveGroup:
+    """The selectors of one sandbox. With none, it is the sandbox that this process is in."""
+    selectors = parser.add_mutually_exclusive_group()
+    selectors.add_argument("--cgroup", metavar="PATH", help="this cgroup, relative to the cgroup root")
+    selectors.add_argument("--pid", type=int, help="the sandbox that this process is in")
+    add_roots(parser)
+    return selectors

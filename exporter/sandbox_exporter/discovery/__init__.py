@@ -1,0 +1,1 @@
+"""Which cgroups are sandboxes, and what they are called."""

@@ -1,0 +1,168 @@
+"""The one table of metrics. It drives `/metrics` and the reference page, and tests hold rules and dashboards to it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Metric(Struct, frozen=True):
+    name: str
+    # The attribute that holds the value; or, for a metric with one more label, the attribute for each of its values.
+    field: str | dict[str, str]
+    help: str
+    labels: tuple[str, ...] = ()  # beyond those of its group
+    lingers: bool = False  # a gauge that stays after the sandbox's end, as every counter does
+    buckets: tuple[float, ...] = ()
+
+    @property
+    def kind(self) -> Literal["counter", "gauge", "histogram"]:
+        return "histogram" if self.buckets else "counter" if self.name.endswith("_total") else "gauge"
+
+
+class Group(Struct, frozen=True):
+    title: str
+    labels: tuple[str, ...]
+    metrics: tuple[Metric, ...]
+
+
+_PER_SANDBOX = ("sandbox", "owner", "workload")
+
+# fmt: off
+# Fields of `model.Sample`.
+READINGS = Group("Per sandbox: readings", _PER_SANDBOX, (
+    Metric("sandbox_cpu_usage_seconds_total", "cpu_usage", "CPU time used."),
+    Metric("sandbox_cpu_limit_cores", "cpu_limit", "The tightest CPU quota at or above the cgroup."),
+    Metric("sandbox_cpu_visible_cores", "cpu_visible", "The CPUs that its processes may run on, which tools see."),
+    Metric("sandbox_cpu_capacity_cores", "cpu_capacity", "The lesser of the quota and the visible CPUs."),
+    Metric("sandbox_cpu_periods_total", "cpu_periods", "Periods that have passed under the tightest quota."),
+    Metric("sandbox_cpu_throttled_periods_total", "cpu_throttled_periods", "Periods in which that quota ran out."),
+    Metric("sandbox_cpu_throttled_seconds_total", "cpu_throttled", "Time waiting for that quota, summed over CPUs."),
+    Metric("sandbox_cpu_quota_usage_seconds_total", "cpu_quota_usage",
+           "CPU time of all that share the quota. Only where an ancestor owns it."),
+    Metric("sandbox_memory_usage_bytes", "memory_usage", "Memory in use, page cache included."),
+    Metric("sandbox_memory_working_set_bytes", "memory_working_set", "Usage less inactive page cache."),
+    Metric("sandbox_memory_unreclaimable_bytes", "memory_unreclaimable",
+           "Usage less page cache and reclaimable slab: what counts towards an OOM kill."),
+    Metric("sandbox_memory_anon_bytes", "memory_anon", "Anonymous memory: heaps and stacks."),
+    Metric("sandbox_memory_file_bytes", "memory_file", "Page cache, with tmpfs and shared memory."),
+    Metric("sandbox_memory_swap_bytes", "memory_swap", "Swap in use."),
+    Metric("sandbox_memory_limit_bytes", "memory_limit", "The tightest memory limit at or above the cgroup.",
+           lingers=True),
+    Metric("sandbox_memory_capacity_bytes", "memory_capacity", "The lesser of the limit and the host's memory."),
+    Metric("sandbox_memory_headroom_bytes", "memory_headroom",
+           "The least of limit less unreclaimable memory over the limited levels."),
+    Metric("sandbox_memory_refaulted_pages_total", "memory_refaults", "Evicted cache pages that were read back."),
+    Metric("sandbox_memory_events_total",
+           {"high": "memory_high_events", "max": "memory_max_events", "oom": "memory_oom_events"},
+           "Times that usage passed memory.high, hit memory.max, or could not be reclaimed.", ("event",)),
+    Metric("sandbox_oom_kills_total", "oom_kills", "Processes killed for lack of memory."),
+    Metric("sandbox_oom_group_kills_total", "oom_group_kills", "Times that the whole cgroup was killed for it."),
+    Metric("sandbox_pressure_cpu_waiting_seconds_total", "cpu_waiting", "Time that some task waited for a CPU."),
+    Metric("sandbox_pressure_cpu_stalled_seconds_total", "cpu_stalled", "Time that all tasks waited for a CPU."),
+    Metric("sandbox_pressure_memory_waiting_seconds_total", "memory_waiting", "Time that some task waited for memory."),
+    Metric("sandbox_pressure_memory_stalled_seconds_total", "memory_stalled", "Time that all tasks waited for memory."),
+    Metric("sandbox_pressure_io_waiting_seconds_total", "io_waiting", "Time that some task waited for IO."),
+    Metric("sandbox_pressure_io_stalled_seconds_total", "io_stalled", "Time that all tasks waited for IO."),
+    Metric("sandbox_pids", "pids", "Processes and threads."),
+    Metric("sandbox_pids_limit", "pids_limit", "The tightest limit on them at or above the cgroup."),
+    Metric("sandbox_pids_refused_total", "pids_refused", "Forks that failed at that limit."),
+    Metric("sandbox_io_read_bytes_total", "io_read", "Bytes read from all block devices."),
+    Metric("sandbox_io_written_bytes_total", "io_written", "Bytes written to all block devices."),
+    Metric("sandbox_network_received_bytes_total", "network_received", "Bytes received, where the network is its own."),
+    Metric("sandbox_network_sent_bytes_total", "network_sent", "Bytes sent, where the network is its own."),
+    Metric("sandbox_disk_size_bytes", "disk_size", "Size of its file system, where that is its own."),
+    Metric("sandbox_disk_available_bytes", "disk_available", "Space left on that file system."),
+))
+
+# Attributes of `fleet.sandbox.Sandbox`.
+STATE = Group("Per sandbox: state", _PER_SANDBOX, (
+    Metric("sandbox_memory_peak_bytes", "memory_peak", "The most memory used, page cache included.", lingers=True),
+    Metric("sandbox_memory_peak_sampled", "memory_peak_sampled",
+           "1 where the peak is the highest reading, for want of the kernel's own.", lingers=True),
+    Metric("sandbox_autoscale_signal", "autoscale_signal", "1 scale up, 0 hold, -1 scale down. Needs a full window."),
+    Metric("sandbox_start_time_seconds", "started_at", "When it started, in Unix time.", lingers=True),
+    Metric("sandbox_end_time_seconds", "ended_at", "When it ended, in Unix time.", lingers=True),
+))
+INFO = Metric("sandbox_info", "", "1, with what is known of its origin, and `label_NAME` for each exported label.",
+              ("runtime", "source", "namespace", "pod", "container"))
+ENDED = Metric("sandbox_ended", "", "1 once it has ended.", ("reason",))
+
+# Attributes of `fleet.totals.WorkloadTotals`.
+FLEET = Group("Per workload, with the sandboxes that no scrape saw", ("owner", "workload"), (
+    Metric("sandbox_fleet_running", "running", "Sandboxes running now."),
+    Metric("sandbox_fleet_started_total", "started", "Sandboxes seen to run, those found at start-up included."),
+    Metric("sandbox_fleet_ended_total",
+           {"Exited": "exited", "OOMKilled": "oom_killed", "Timeout": "timed_out", "Terminated": "terminated",
+            "Failed": "failed", "Lost": "lost"},
+           "Sandboxes that ended.", ("reason",)),
+    Metric("sandbox_fleet_oom_kills_total", "oom_kills", "Processes killed for lack of memory."),
+    Metric("sandbox_fleet_oom_child_kills_total", "oom_child_kills", "Those kills that the sandbox outlived."),
+    Metric("sandbox_fleet_cpu_usage_seconds_total", "cpu_usage", "CPU time used."),
+    Metric("sandbox_fleet_cpu_throttled_seconds_total", "cpu_throttled",
+           "Time waiting for quota. A shared quota's is split by CPU time, so it counts once."),
+    Metric("sandbox_fleet_allocated_cores", "allocated_cores", "The CPU limits of running sandboxes, summed."),
+    Metric("sandbox_fleet_allocated_bytes", "allocated_bytes", "The memory limits of running sandboxes, summed."),
+    Metric("sandbox_fleet_lifetime_seconds", "lifetime", "How long ended sandboxes ran.",
+           buckets=(1, 5, 15, 60, 300, 900, 3600, 14400)),
+    Metric("sandbox_fleet_memory_peak_bytes", "memory_peak", "Peak memory of ended sandboxes, page cache included.",
+           buckets=tuple(1 << power for power in range(24, 37))),
+    Metric("sandbox_fleet_memory_peak_limit_ratio", "peak_over_limit", "That peak over the memory limit.",
+           buckets=(0.1, 0.25, 0.5, 0.75, 0.9, 0.99)),
+    Metric("sandbox_fleet_cpu_throttled_ratio", "throttled_share",
+           "Throttled / (used + throttled) CPU time of ended sandboxes.", buckets=(0.01, 0.05, 0.1, 0.3, 0.5, 0.75)),
+))
+
+# Fields of `config.Quota`. Every node reports the same value.
+QUOTAS = Group("Per owner with a quota", ("owner",), (
+    Metric("sandbox_quota_sandboxes", "sandboxes", "How many sandboxes the owner may run at once."),
+    Metric("sandbox_quota_cpu_cores", "cpu", "What the CPU limits of those may add up to."),
+    Metric("sandbox_quota_memory_bytes", "memory", "What the memory limits of those may add up to."),
+))
+
+# Fields of `sources.machine.Host`.
+HOST = Group("The host", (), (
+    Metric("sandbox_host_cpu_cores", "cpu_cores", "The host's CPUs."),
+    Metric("sandbox_host_cpu_usage_seconds_total", "cpu_usage", "CPU time used on the host."),
+    Metric("sandbox_host_memory_size_bytes", "memory_size", "The host's memory."),
+    Metric("sandbox_host_memory_available_bytes", "memory_available", "Memory that the host can still hand out."),
+    Metric("sandbox_host_disk_size_bytes", "disk_size", "Size of the file system under the exporter's root folder."),
+    Metric("sandbox_host_disk_available_bytes", "disk_available", "Space left on that file system."),
+    Metric("sandbox_host_network_received_bytes_total", "network_received",
+           "Bytes received. Only where the exporter is in the host's network namespace."),
+    Metric("sandbox_host_network_sent_bytes_total", "network_sent", "Bytes sent, likewise."),
+))
+
+# Attributes of `fleet.health.Health`.
+EXPORTER = Group("The exporter", (), (
+    Metric("sandbox_exporter_start_time_seconds", "started_at", "When the exporter started, in Unix time."),
+    Metric("sandbox_exporter_cpu_usage_seconds_total", "cpu_usage", "CPU time that it used."),
+    Metric("sandbox_exporter_resident_memory_bytes", "resident_memory", "Its resident memory."),
+    Metric("sandbox_exporter_oom_blind_sandboxes", "oom_blind", "Running sandboxes whose OOM kills cannot be read."),
+    Metric("sandbox_exporter_polled_paths", "polled_paths", "Files and folders polled for want of an inotify watch."),
+    Metric("sandbox_exporter_inotify_overflows_total", "overflows", "Times that the kernel dropped notices."),
+    Metric("sandbox_exporter_read_errors_total", "read_errors", "Readings in which a file could not be read."),
+    Metric("sandbox_exporter_inexact_ends_total", "inexact_ends", "Ends where removal came before the last reading."),
+    Metric("sandbox_exporter_over_cap",
+           {"sandboxes": "sandboxes_over_cap", "workloads": "workloads_over_cap", "lingering": "lingering_over_cap"},
+           "Sandboxes now affected by a cap. Fleet totals still include them.", ("cap",)),
+    Metric("sandbox_exporter_name_source_up",
+           {"kubernetes": "kubernetes_up", "engine": "engine_up"},
+           "1 while the pod watch, or the Docker or Podman socket, is connected. Only where in use.", ("source",)),
+    Metric("sandbox_exporter_records_writable", "records_writable", "1 while records reach the disk, else 0."),
+    Metric("sandbox_exporter_record_write_errors_total", "record_write_errors", "Failed writes of records."),
+    Metric("sandbox_exporter_databases_set_aside_total", "databases_set_aside", "Corrupt databases set aside."),
+    Metric("sandbox_exporter_streams", "streams", "Open streams and waits."),
+    Metric("sandbox_exporter_clients_dropped_total", "clients_dropped", "Clients refused at a cap or dropped as slow."),
+))
+BUILD_INFO = Metric("sandbox_exporter_build_info", "", "1, with the exporter's version.", ("version", "python"))
+# fmt: on
+
+GROUPS = (
+    Group("Per sandbox: identity", _PER_SANDBOX, (INFO, ENDED)),
+    READINGS,
+    STATE,
+    FLEET,
+    QUOTAS,
+    HOST,
+    Group(EXPORTER.title, (), (BUILD_INFO, *EXPORTER.metrics)),
+)

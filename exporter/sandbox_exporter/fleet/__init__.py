@@ -1,0 +1,1 @@
+"""Live sandboxes over time: the tick, kernel events, ends, totals and history."""
