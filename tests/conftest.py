@@ -1,0 +1,16 @@
+from tests.support import guest, guest_plugin
+
+
+def pytest_configure(config):
+    guest_plugin.register(config)
+    if not guest.inside():
+        _seed_hypothesis()
+
+
+def _seed_hypothesis():
+    from hypothesis import HealthCheck, settings
+
+    settings.register_profile(
+        "quick", derandomize=True, max_examples=100, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+    )
+    settings.load_profile("quick")

@@ -1,0 +1,160 @@
+"""Runs a command as root on a real cgroup v2 kernel: Debian's, booted by virtme-ng under software emulation.
+
+    python -m tests.support.guest --out results 'cat /sys/fs/cgroup/cgroup.controllers >$GUEST_OUT/controllers'
+
+The guest reads this machine's files and has only a loopback interface. What it writes is lost, except in $GUEST_OUT.
+"""
+
+import argparse
+import compileall
+import contextlib
+import functools
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.support import ROOT, programs
+
+BOOT_FLAG = "sandbox_exporter_guest=1"
+HOST_PROGRAMS = ("qemu-system-x86_64", "busybox", "cpio", "file", "ip", "xz")
+PASSED_VARIABLES = ("CI", "LD_LIBRARY_PATH")
+
+# Going from no CPU quota to one, or back, makes the kernel rewrite its own code, and emulated CPUs do not always
+# survive that. So one cgroup holds a quota for as long as the guest lives.
+START_SCRIPT = """\
+ip link set lo up
+mkdir {temporary} && mount -t tmpfs -o mode=1777 tmpfs {temporary}
+for controller in cpuset cpu io memory pids; do echo +$controller >/sys/fs/cgroup/cgroup.subtree_control; done
+mkdir /sys/fs/cgroup/keep-quota
+echo '100000 100000' >/sys/fs/cgroup/keep-quota/cpu.max
+cd {directory}
+env {variables} bash -c {command} </dev/null >{job}/output 2>&1
+echo $? >{job}/status
+sync
+"""
+
+
+@functools.cache
+def inside():
+    """Whether this process runs in the guest, where cgroups are the tests' to change."""
+    boot_line = Path("/proc/cmdline")
+    return boot_line.exists() and BOOT_FLAG in boot_line.read_text().split()
+
+
+class Guest:
+    """One boot, which starts at once and ends with its command. Raises `programs.Unavailable` where it cannot."""
+
+    def __init__(self, command, *, out=None, timeout=900.0, directory=ROOT):
+        launcher = _prepare()
+        self._deadline = time.monotonic() + timeout
+        self._job = Path(tempfile.mkdtemp(prefix="guest-", dir="/var/tmp"))
+        self._kept_in = out
+        self.out = self._job / "out"
+        self.out.mkdir()
+        (self._job / "output").touch()
+        (self._job / "start").write_text(self._script(command, directory))
+        # virtme-ng will not start without a terminal.
+        self._terminal = os.openpty()
+        with open(self._job / "console", "ab") as console:
+            self._process = subprocess.Popen(
+                [*launcher, "--cwd", "/", "--rwdir", self._job, "--exec", f"bash {self._job}/start"],
+                env={**os.environ, "PATH": _search_path()},
+                stdin=self._terminal[1],
+                stdout=console,
+                stderr=console,
+                start_new_session=True,
+            )
+
+    def _script(self, command, directory):
+        variables = {name: os.environ[name] for name in PASSED_VARIABLES if name in os.environ}
+        variables |= {"PATH": _search_path(), "GUEST_OUT": self.out, "LANG": "C.UTF-8", "TMPDIR": "/run/scratch"}
+        return START_SCRIPT.format(
+            temporary=variables["TMPDIR"],
+            directory=shlex.quote(str(directory)),
+            variables=shlex.join(f"{name}={value}" for name, value in variables.items()),
+            command=shlex.quote(command),
+            job=self._job,
+        )
+
+    @property
+    def running(self):
+        """False once the guest has stopped or its time is up."""
+        return self._process.poll() is None and time.monotonic() < self._deadline
+
+    @property
+    def status(self):
+        """The command's exit status, or None if it has not finished."""
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            return int((self._job / "status").read_text())
+        return None
+
+    @property
+    def output(self):
+        return (self._job / "output").read_bytes()
+
+    def last_words(self):
+        console = (self._job / "console").read_text(errors="replace").splitlines()[-30:]
+        cause = "ran out of time" if time.monotonic() >= self._deadline else "stopped"
+        return "\n".join([f"The guest {cause}. The end of its console:", *console])
+
+    def close(self):
+        if self._process.poll() is None:
+            os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+        for descriptor in self._terminal:
+            os.close(descriptor)
+        if self._kept_in:
+            shutil.copytree(self.out, self._kept_in, dirs_exist_ok=True)
+        shutil.rmtree(self._job)
+
+
+def _prepare():
+    """Fetches what a boot needs, and gives the start of virtme-ng's command line."""
+    vng = shutil.which("vng", path=_search_path())
+    if not vng:
+        raise programs.Unavailable("the guest needs Linux and virtme-ng, which `make test` installs there")
+    for name in HOST_PROGRAMS:
+        programs.locate(name)
+    kernel = programs.debian_kernel(os.environ.get("GUEST_KERNEL", "6.12"))
+    # Compiling under emulation is slow, and the guest could not keep the result.
+    for folder in ("exporter", "tests"):
+        compileall.compile_dir(ROOT / folder, quiet=2)
+    size = ["--cpus", os.environ.get("GUEST_CPUS", "2"), "--memory", os.environ.get("GUEST_MEMORY", "4G")]
+    # The guest has a /var/tmp of its own, which would hide a checkout there.
+    shared = ["--rodir", ROOT] if ROOT.is_relative_to("/var/tmp") else []
+    return [vng, "--verbose", "--disable-kvm", "--run", kernel, *size, *shared, "--append", f"apparmor=0 {BOOT_FLAG}"]
+
+
+def _search_path():
+    return os.pathsep.join([str(Path(sys.executable).parent), programs.SEARCH_PATH])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--out", metavar="DIR", help="where to copy what the command leaves in $GUEST_OUT")
+    parser.add_argument("--timeout", metavar="SECONDS", type=float, default=900)
+    parser.add_argument("command", help="a bash command line")
+    options = parser.parse_args()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    try:
+        guest = Guest(options.command, out=options.out, timeout=options.timeout, directory=Path.cwd())
+    except programs.Unavailable as error:
+        return str(error)
+    with contextlib.closing(guest):
+        shown, running = 0, True
+        while running:
+            time.sleep(0.25)
+            running = guest.running
+            shown += sys.stdout.buffer.write(guest.output[shown:])
+            sys.stdout.buffer.flush()
+        return guest.last_words() if guest.status is None else guest.status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
