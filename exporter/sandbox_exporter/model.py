@@ -10,6 +10,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 UNLIMITED = math.inf
+SIGKILL_EXIT_CODE = 137
 
 SourceName = Literal["cgroup2", "cgroup1", "psutil"]
 Phase = Literal["pending", "starting", "running", "terminated"]
@@ -33,24 +34,24 @@ class Sample(Struct, frozen=True, array_like=True, gc=False):
 
     at: float  # monotonic clock
     source: SourceName
-    cpu_visible: float
-    cpu_capacity: float  # the lesser of cpu_limit and cpu_visible
-    memory_capacity: float  # the lesser of memory_limit and the host's memory
     unreadable: tuple[str, ...] = ()
 
+    cpu_capacity: float | None = None  # the lesser of cpu_limit and cpu_visible
+    memory_capacity: float | None = None  # the lesser of memory_limit and the host's memory
     memory_working_set: int | None = None
     memory_unreclaimable: int | None = None
     memory_headroom: float | None = None
     # Set where an ancestor owns the quota: the CPU time of everything that shares it.
     cpu_quota_usage: float | None = None
 
-    # From here on the order is that of `sources.cgroup_files.FILES`, which fills the fields by position.
-    populated: bool | None = None
+    # From here on the order is that of `sources.cgroup2.FILES`, which fills the fields by position.
+    populated: int | None = None  # 1 while any process is in it
     cpu_usage: float | None = None
     cpu_periods: int | None = None
     cpu_throttled_periods: int | None = None
     cpu_throttled: float | None = None
     cpu_limit: float | None = None
+    cpu_visible: int | None = None
     memory_usage: int | None = None
     memory_peak: int | None = None
     memory_limit: float | None = None

@@ -1,0 +1,190 @@
+"""One sandbox's life so far, folded from its readings: the usage and findings of its record."""
+
+import os
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from sandbox_exporter.analysis.findings import Evidence, findings
+from sandbox_exporter.analysis.span import between, birth, growth, throttled_between
+from sandbox_exporter.clock import to_iso
+from sandbox_exporter.config import Thresholds
+from sandbox_exporter.model import Ending, Finding, Identity, Record, Sample, Size, Usage, finite
+
+
+N = TypeVar("N", int, float)
+
+
+def new_uid() -> str:
+    return os.urandom(12).hex()
+
+
+class Life:
+    __slots__ = (
+        "_before",
+        "_previous",
+        "cpu_peak",
+        "cpu_seconds",
+        "known",
+        "oom_kills",
+        "sampled_peak",
+        "throttled_seconds",
+        "unreclaimable_peak",
+    )
+
+    def __init__(self, first: Sample, started: float, before: Sample | None = None) -> None:
+        """`started` is on the samples' clock. `before` is the last reading of an earlier run in the same cgroup."""
+        if first.cpu_usage and first.cpu_visible and not before:
+            started = min(started, first.at - first.cpu_usage / first.cpu_visible)  # a cgroup's age is a guess
+        self._before = replace(before, at=started) if before else birth(first, started)
+        self._previous = self.known = self._before
+        self.cpu_seconds: float | None = None
+        self.throttled_seconds: float | None = None
+        self.oom_kills: int | None = None
+        self.cpu_peak: float | None = None
+        self.sampled_peak: int | None = None
+        self.unreclaimable_peak: int | None = None
+        self.observe(first)
+        self.known = first
+
+    @property
+    def started(self) -> float:
+        return self._before.at
+
+    def observe(self, sample: Sample) -> None:
+        before, known = self._before, self.known
+        if sample.cpu_usage is not None:
+            self.cpu_seconds = growth(before.cpu_usage or 0, sample.cpu_usage)
+        if sample.oom_kills is not None:
+            self.oom_kills = max(sample.oom_kills - (before.oom_kills or 0), self.oom_kills or 0)
+        usage, held = sample.memory_usage, sample.memory_unreclaimable
+        if usage is not None and usage >= (self.sampled_peak or 0):
+            self.sampled_peak = usage
+        if held is not None and held >= (self.unreclaimable_peak or 0):
+            self.unreclaimable_peak = held
+        # A file that fails once was caught being rewritten or removed. One that fails twice is broken.
+        if not sample.unreadable or sample.unreadable == self._previous.unreadable or known is before:
+            throttled = throttled_between(known, sample)
+            if throttled is not None:
+                self.throttled_seconds = (self.throttled_seconds or 0) + throttled
+            self.known = sample
+        self._previous = sample
+
+    def observe_cores(self, cores: float) -> None:
+        """The CPU use of one second."""
+        self.cpu_peak = max(self.cpu_peak or 0, min(cores, self.known.cpu_capacity or cores))
+
+    def recover(self, *, cpu_seconds: float, oom_kills: int) -> None:
+        """Adds what was used after the last reading, as learnt elsewhere."""
+        if cpu_seconds:
+            self.cpu_seconds = (self.cpu_seconds or 0) + cpu_seconds
+        if oom_kills:
+            self.oom_kills = (self.oom_kills or 0) + oom_kills
+
+    def resume(self, earlier: Usage) -> None:
+        """Takes over the sampled peaks that an earlier exporter saw."""
+        self.cpu_peak = earlier.cpu_peak_cores
+        self.unreclaimable_peak = _larger(self.unreclaimable_peak, earlier.memory_unreclaimable_peak_bytes)
+        self.sampled_peak = _larger(self.sampled_peak, earlier.memory_peak_bytes)
+
+    @property
+    def peak_is_sampled(self) -> bool:
+        """The kernel's peak may be missing, or left by an earlier run in the same cgroup."""
+        return self.known.memory_peak is None or self.known.memory_peak == self._before.memory_peak
+
+    @property
+    def memory_peak(self) -> int | None:
+        return self.sampled_peak if self.peak_is_sampled else self.known.memory_peak
+
+    @property
+    def group_killed(self) -> bool:
+        return bool(growth(self._before.oom_group_kills, self.known.oom_group_kills))
+
+    def findings(self, thresholds: Thresholds, *, oom_killed: bool = False) -> tuple[Finding, ...]:
+        span = replace(
+            between(self._before, self.known), cpu_throttled=self.throttled_seconds, oom_kills=self.oom_kills
+        )
+        return findings(Evidence(self.known, span, self.memory_peak, self.unreclaimable_peak, oom_killed), thresholds)
+
+    def record(
+        self,
+        identity: Identity,
+        *,
+        uid: str,
+        started_at: float,
+        now: float,
+        found: tuple[Finding, ...],
+        ending: Ending | None = None,
+        exact: bool = True,
+    ) -> Record:
+        """`started_at` is Unix time. `now` is on the samples' clock, and is the end where there is an `ending`."""
+        sample, seconds = self.known, max(now - self.started, 0)
+        mean_cores = self.cpu_seconds / seconds if self.cpu_seconds is not None and seconds else None
+        if mean_cores is not None:
+            mean_cores = min(mean_cores, sample.cpu_visible or mean_cores)
+        record = Record(
+            id=identity.id,
+            uid=uid,
+            phase="running",
+            started_at=to_iso(started_at),
+            size=Size(
+                cpu=finite(sample.cpu_limit),
+                memory_bytes=_whole(finite(sample.memory_limit)),
+                pids=_whole(finite(sample.pids_limit)),
+                visible_cpus=sample.cpu_visible,
+            ),
+            usage=Usage(
+                cpu_seconds=_rounded(self.cpu_seconds),
+                cpu_throttled_seconds=_rounded(self.throttled_seconds),
+                cpu_mean_cores=_rounded(mean_cores),
+                # A life shorter than a second has no busiest second but itself.
+                cpu_peak_cores=_rounded(
+                    None if self.cpu_peak is None and seconds > 2 else _larger(self.cpu_peak, mean_cores)
+                ),
+                memory_peak_bytes=self.memory_peak,
+                memory_peak_sampled=self.peak_is_sampled and self.memory_peak is not None,
+                memory_unreclaimable_peak_bytes=self.unreclaimable_peak,
+                oom_kills=self.oom_kills,
+                exact=exact,
+                source=sample.source,
+            ),
+            findings=found,
+        )
+        record = named(record, identity)
+        return ended(record, ending, started_at + seconds) if ending else record
+
+
+def named(record: Record, identity: Identity) -> Record:
+    return replace(
+        record,
+        id=identity.id,
+        owner=identity.owner,
+        workload=identity.workload,
+        task=identity.task,
+        source=identity.origin,
+        labels=identity.labels,
+    )
+
+
+def ended(record: Record, ending: Ending, ended_at: float) -> Record:
+    return replace(
+        record,
+        phase="terminated",
+        reason=ending.reason,
+        reason_source=ending.source,
+        exit_code=ending.exit_code if ending.reason == "Exited" else None,
+        message=ending.message,
+        ended_at=to_iso(ended_at),
+    )
+
+
+def _larger(one: N | None, other: N | None) -> N | None:
+    return other if one is None else one if other is None else max(one, other)
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(float(value), 6)
+
+
+def _whole(value: float | None) -> int | None:
+    return None if value is None else int(value)

@@ -1,0 +1,69 @@
+"""The JSON snapshot, from two readings about a second apart."""
+
+from sandbox_exporter.analysis.span import between
+from sandbox_exporter.model import Sample, Signal, Snapshot, finite
+from sandbox_exporter.units import MIB
+
+
+class IncompleteReading(Exception):
+    """A value that every snapshot must have is not known."""
+
+
+def percent(part: float | None, whole: float | None = 1) -> float | None:
+    """0 to 100. Over one second a sandbox can pass its quota by part of a period, hence the ceiling."""
+    if part is None or whole is None:
+        return None
+    return round(100 * part / whole, 2) if part < whole else 100.0 if part else 0.0
+
+
+def _mib(size: float | None) -> float | None:
+    return None if size is None else round(size / MIB, 3)
+
+
+def snapshot(
+    earlier: Sample, later: Sample, unix_time: float, *, sampled_peak: int | None = None, signal: Signal | None = None
+) -> Snapshot:
+    span = between(earlier, later)
+    cores, cpu_count = span.cores, later.cpu_capacity
+    cpu_used, total, used = percent(cores, cpu_count), _mib(later.memory_capacity), _mib(later.memory_usage)
+    if cores is None or cpu_count is None or cpu_used is None or total is None or used is None:
+        raise IncompleteReading(why_incomplete(later) or "cannot read cpu.stat")
+    unreclaimable, pids_limit = later.memory_unreclaimable, finite(later.pids_limit)
+    return Snapshot(
+        cpu_count=float(cpu_count),
+        cpu_used_pct=cpu_used,
+        mem_total_mib=total,
+        mem_used_mib=used,
+        timestamp=round(unix_time * 1000),
+        source=later.source,
+        cpu_used_cores=round(cores, 4),
+        cpu_limit_cores=finite(later.cpu_limit),
+        cpu_nr_throttled=later.cpu_throttled_periods,
+        cpu_throttled_usec=None if later.cpu_throttled is None else round(later.cpu_throttled * 1e6),
+        cpu_throttled_pct=percent(span.lost_share(span.cpu_throttled)),
+        mem_limit_mib=_mib(finite(later.memory_limit)),
+        mem_working_set_mib=_mib(later.memory_working_set),
+        mem_unreclaimable_mib=_mib(unreclaimable),
+        mem_unreclaimable_pct=percent(unreclaimable, later.memory_capacity),
+        mem_cache_mib=None if unreclaimable is None else _mib((later.memory_usage or 0) - unreclaimable),
+        mem_swap_mib=_mib(later.memory_swap),
+        mem_peak_mib=_mib(sampled_peak if later.memory_peak is None else later.memory_peak),
+        mem_peak_sampled=later.memory_peak is None and sampled_peak is not None,
+        oom_kills=later.oom_kills,
+        pressure_cpu_pct=percent(span.per_second(span.cpu_waiting)),
+        pressure_memory_pct=percent(span.per_second(span.memory_waiting)),
+        pressure_io_pct=percent(span.per_second(span.io_waiting)),
+        pids=later.pids,
+        pids_limit=None if pids_limit is None else int(pids_limit),
+        autoscale=signal,
+    )
+
+
+def why_incomplete(sample: Sample) -> str | None:
+    if None not in (sample.cpu_usage, sample.cpu_capacity, sample.memory_usage, sample.memory_capacity):
+        return None
+    if sample.unreadable:
+        return f"cannot read {', '.join(sample.unreadable)}; check the files' permissions and content"
+    if sample.cpu_usage is None:
+        return "the cgroup has no cpu.stat; name a cgroup v2 folder"
+    return "the cgroup has no memory.current; add +memory to its parent's cgroup.subtree_control"

@@ -1,0 +1,39 @@
+"""`check`: one reading of one sandbox, judged on its whole life."""
+
+import argparse
+
+import msgspec
+
+from sandbox_exporter.analysis.findings import worst_rank
+from sandbox_exporter.cli import options
+from sandbox_exporter.inspection import inspect
+from sandbox_exporter.model import SEVERITIES
+from sandbox_exporter.sources.locate import locate
+
+EXAMPLE = "sandbox-exporter check --fail-on warning"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_one_sandbox(parser)
+    options.add_config(parser)
+    parser.add_argument("--json", action="store_true", help="print the record")
+    parser.add_argument(
+        "--fail-on",
+        nargs="?",
+        const="warning",
+        choices=SEVERITIES,
+        type=str.lower,
+        help="exit with 1 on a finding this severe or worse (default: warning)",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    thresholds = options.config(args).thresholds
+    record, sample = inspect(locate(args.cgroupfs, args.procfs, args.cgroup, args.pid), thresholds)
+    if args.json:
+        print(msgspec.json.encode(record).decode())
+    else:
+        from sandbox_exporter.cli import terminal  # rich is slow to import
+
+        terminal.console().print(terminal.describe(record, sample))
+    return int(args.fail_on is not None and worst_rank(record.findings) > SEVERITIES.index(args.fail_on))

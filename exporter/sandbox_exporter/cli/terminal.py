@@ -1,0 +1,111 @@
+"""How every command looks. Text from sandboxes goes through `plain`, so it is never markup or an escape sequence."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from sandbox_exporter.clock import from_iso
+from sandbox_exporter.model import Finding, Record, Sample, Severity
+from sandbox_exporter.text import printable
+from sandbox_exporter.units import format_cores, format_duration, format_size
+
+UNKNOWN = "-"
+SEVERITY_STYLES: dict[Severity, str] = {"critical": "bold red", "warning": "yellow", "info": "cyan"}
+_REASON_STYLES = {"OOMKilled": "bold red", "Failed": "red", "Timeout": "yellow", "Lost": "yellow"}
+
+
+def console(*, stderr: bool = False) -> Console:
+    output = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
+    if not output.is_terminal:
+        output.width = 400  # a pipe gets whole lines
+    return output
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def table(*headings: str, right: Sequence[str] = ()) -> Table:
+    """A borderless table. The columns named in `right` hold numbers."""
+    result = Table(box=None, pad_edge=False, header_style="bold", padding=(0, 1))
+    for heading in headings:
+        result.add_column(heading, justify="right" if heading in right else "left", no_wrap=True)
+    return result
+
+
+def facts(rows: Iterable[tuple[RenderableType, RenderableType]]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", no_wrap=True, min_width=8)
+    grid.add_column(overflow="fold")
+    for row in rows:
+        grid.add_row(*row)
+    return grid
+
+
+def size(value: float | None) -> str:
+    return UNKNOWN if value is None else format_size(value)
+
+
+def duration(seconds: float | None) -> str:
+    return UNKNOWN if seconds is None else format_duration(seconds)
+
+
+def lifetime(record: Record) -> float | None:
+    if record.started_at is None or record.ended_at is None:
+        return None
+    return from_iso(record.ended_at) - from_iso(record.started_at)
+
+
+def outcome(record: Record) -> Text:
+    """The phase, or the reason with its exit code."""
+    if record.reason is None:
+        return plain(record.phase, "green")
+    code = "" if record.exit_code is None else f" {record.exit_code}"
+    return plain(record.reason + code, _REASON_STYLES.get(record.reason, "red" if record.exit_code else ""))
+
+
+def finding_rows(found: Iterable[Finding]) -> list[tuple[RenderableType, RenderableType]]:
+    return [
+        (
+            plain(finding.severity, SEVERITY_STYLES[finding.severity]),
+            Group(plain(f"{finding.id}: {finding.evidence}"), plain(finding.action, "dim")),
+        )
+        for finding in found
+    ]
+
+
+def describe(record: Record, now: Sample | None = None) -> Table:
+    """One sandbox: its limits, its use and its findings."""
+    usage, given = record.usage, record.size
+    state = outcome(record)
+    if (seconds := lifetime(record)) is not None:
+        state.append(f" after {format_duration(seconds)}")
+    if record.message:
+        state.append_text(plain(f". {record.message}", "not bold default"))
+    cpu = [
+        f"limit {format_cores(given.cpu)}" if given.cpu else "no quota",
+        given.visible_cpus and f"{given.visible_cpus:g} visible",
+        usage.cpu_seconds is not None and f"used {format_duration(usage.cpu_seconds)}",
+        usage.cpu_throttled_seconds and f"throttled {format_duration(usage.cpu_throttled_seconds)}",
+    ]
+    memory = [
+        f"limit {size(given.memory_bytes)}" if given.memory_bytes else "no limit",
+        now and not given.memory_bytes and f"the host has {size(now.memory_capacity)}",
+        now and now.memory_usage is not None and f"using {size(now.memory_usage)}",
+        now and now.memory_unreclaimable is not None and f"{size(now.memory_unreclaimable)} unreclaimable",
+        usage.memory_peak_bytes is not None
+        and f"{'sampled peak' if usage.memory_peak_sampled else 'peak'} {size(usage.memory_peak_bytes)}",
+        usage.oom_kills and f"OOM kills {usage.oom_kills}",
+    ]
+    pids = [given.pids and f"limit {given.pids}", now and now.pids is not None and f"using {now.pids}"]
+    source = [usage.source, record.source.runtime, record.source.image, not usage.exact and "last values seen"]
+    rows: list[tuple[RenderableType, RenderableType]] = [
+        ("Sandbox", plain(f"{record.id} (owner {record.owner}, workload {record.workload})")),
+        ("State", state),
+    ]
+    for label, parts in (("CPU", cpu), ("Memory", memory), ("Pids", pids), ("Source", source)):
+        if text := ", ".join(str(part) for part in parts if part):
+            rows.append((label, plain(text)))
+    return facts([*rows, *(finding_rows(record.findings) or [("Findings", "none")])])

@@ -1,0 +1,45 @@
+"""One reading of one sandbox as a record, with no server and no state."""
+
+from msgspec.structs import replace
+
+from sandbox_exporter.analysis.endings import judge_by_cgroup
+from sandbox_exporter.analysis.life import Life, new_uid
+from sandbox_exporter.analysis.snapshot import why_incomplete
+from sandbox_exporter.clock import Clock
+from sandbox_exporter.config import Thresholds
+from sandbox_exporter.errors import UserError
+from sandbox_exporter.model import Record, Sample
+from sandbox_exporter.sources.base import Gone
+from sandbox_exporter.sources.locate import Target
+
+
+def read(target: Target, now: float) -> Sample:
+    try:
+        return target.source.read(now)
+    except Gone as error:
+        raise UserError(f"the cgroup {error} has been removed; name one that is running") from error
+
+
+def require_readable(target: Target, sample: Sample) -> None:
+    """A missing controller only leaves values out. A denied read, or no values at all, is the user's to mend."""
+    nothing = sample.cpu_usage is None and sample.memory_usage is None
+    if (sample.unreadable or nothing) and (problem := why_incomplete(sample)):
+        raise UserError(f"{target.path}: {problem}")
+
+
+def inspect(target: Target, thresholds: Thresholds) -> tuple[Record, Sample]:
+    clock = Clock()
+    sample = read(target, clock.monotonic())
+    require_readable(target, sample)
+    life = Life(sample, clock.monotonic_at(target.started_at))
+    has_ended = sample.populated == 0 and bool(sample.cpu_usage)
+    ending = judge_by_cgroup(life, fatal_kills=bool(life.oom_kills)) if has_ended else None
+    record = life.record(
+        target.identity,
+        uid=new_uid(),
+        started_at=clock.wall_at(life.started),
+        now=sample.at,
+        found=life.findings(thresholds, oom_killed=ending is not None and ending.reason == "OOMKilled"),
+        ending=ending,
+    )
+    return replace(record, ended_at=None), sample  # one reading cannot tell when it ended

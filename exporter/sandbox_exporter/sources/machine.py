@@ -1,0 +1,77 @@
+"""The whole machine through psutil: as the host, or as the sandbox where there is no cgroup (a microVM, macOS)."""
+
+import psutil
+from msgspec import Struct
+
+from sandbox_exporter.model import UNLIMITED, Sample
+from sandbox_exporter.sources import procfs
+
+
+class Host(Struct, frozen=True):
+    cpu_cores: int
+    cpu_usage: float
+    memory_size: int
+    memory_available: int
+    disk_size: int | None
+    disk_available: int | None
+    network_received: int | None
+    network_sent: int | None
+
+
+def disk_space(path: str) -> tuple[int, int] | tuple[None, None]:
+    try:
+        disk = psutil.disk_usage(path)
+    except OSError:
+        return None, None
+    return disk.total, disk.free
+
+
+def _cpu_seconds() -> float:
+    # On Linux, guest time is counted in user time too, and stolen time went to another machine.
+    unused = ("idle", "iowait", "steal", "guest", "guest_nice")
+    return round(sum(time for kind, time in psutil.cpu_times()._asdict().items() if kind not in unused), 6)
+
+
+def _network_bytes() -> tuple[int, int]:
+    devices = [device for name, device in psutil.net_io_counters(pernic=True).items() if name not in ("lo", "lo0")]
+    return sum(device.bytes_recv for device in devices), sum(device.bytes_sent for device in devices)
+
+
+class Machine:
+    def __init__(self) -> None:
+        self.started_at = psutil.boot_time()
+        self._cpus = procfs.host_cpus()
+        self._sees_host_network = not procfs.has_own_network("/proc/self")
+
+    def stirred(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        pass
+
+    def host(self) -> Host:
+        memory = psutil.virtual_memory()
+        network = _network_bytes() if self._sees_host_network else (None, None)
+        return Host(self._cpus, _cpu_seconds(), memory.total, memory.available, *disk_space("/"), *network)
+
+    def read(self, now: float) -> Sample:
+        memory = psutil.virtual_memory()
+        disk_size, disk_available = disk_space("/")
+        received, sent = _network_bytes()
+        return Sample(
+            now,
+            "psutil",
+            populated=1,
+            cpu_usage=_cpu_seconds(),
+            cpu_limit=UNLIMITED,
+            cpu_visible=self._cpus,
+            cpu_capacity=self._cpus,
+            memory_usage=memory.total - memory.free,
+            memory_unreclaimable=memory.total - memory.available,
+            memory_limit=UNLIMITED,
+            memory_capacity=memory.total,
+            network_received=received,
+            network_sent=sent,
+            disk_size=disk_size,
+            disk_available=disk_available,
+        )
