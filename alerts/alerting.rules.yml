@@ -1,0 +1,414 @@
+# Written by `sandbox-exporter rules`. To change a threshold, set it in the config file and run that again.
+groups:
+- name: sandbox-exporter.oom
+  interval: 5s
+  rules:
+  - alert: SandboxOOMKilled
+    expr: sum by (owner, workload) (sum_over_time(instance_workload:sandbox_fleet_ended:new{reason="OOMKilled"}[5m]))
+    labels:
+      severity: warning
+      scope: workload
+    annotations:
+      summary: |-
+        {{ printf "%.0f" $value }} sandbox{{ if gt $value 1.0 }}es{{ end }} in {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} OOM-killed in 5m
+      description: |-
+        The kernel ended the whole sandbox for lack of memory.{{ with printf `sort_desc(topk(3, last_over_time(sandbox_ended{owner=%q,workload=%q,reason="OOMKilled"}[5m])))` $labels.owner $labels.workload | query }} Look at {{ range $n, $box := . }}{{ if $n }}, {{ end }}{{ $box.Labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}{{ end }}.{{ end }}
+      command: |-
+        {{ range $n, $node := printf `sort_desc(topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_ended:new{owner=%q,workload=%q,reason="OOMKilled"}[5m]))))` $labels.owner $labels.workload | query }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }} --reason OOMKilled{{ end }}
+      runbook: docs/runbooks.md#sandboxoomkilled
+  - alert: SandboxChildOOMKilled
+    expr: sum by (owner, workload) (sum_over_time(instance_workload:sandbox_fleet_oom_child_kills:new{workload!="_unattributed"}[5m]))
+    labels:
+      severity: warning
+      scope: workload
+    annotations:
+      summary: |-
+        {{ printf "%.0f" $value }} process{{ if gt $value 1.0 }}es{{ end }} in {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} OOM-killed in 5m
+      description: |-
+        The sandbox outlived the kill, so a command in it failed with 137 and its output is cut short.{{ with printf `sort_desc(topk(3, last_over_time(sandbox_oom_kills_total{owner=%q,workload=%q}[5m]) > 0))` $labels.owner $labels.workload | query }} Look at {{ range $n, $box := . }}{{ if $n }}, {{ end }}{{ $box.Labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}{{ end }}.{{ end }}
+      command: |-
+        {{ range $n, $node := printf `sort_desc(topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_oom_child_kills:new{owner=%q,workload=%q}[5m]))))` $labels.owner $labels.workload | query }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
+      runbook: docs/runbooks.md#sandboxchildoomkilled
+  - alert: SandboxOOMKillUnattributed
+    expr: |-
+      sum by (owner, workload) (
+        sum_over_time(instance_workload:sandbox_fleet_oom_kills:new{workload="_unattributed"}[5m])
+        unless on (job, instance) sum_over_time(instance_workload:sandbox_fleet_ended:new{reason="OOMKilled"}[10m])
+      )
+    labels:
+      severity: warning
+      scope: workload
+    annotations:
+      summary: |-
+        {{ printf "%.0f" $value }} OOM kill{{ if gt $value 1.0 }}s{{ end }} in 5m with no known sandbox
+      description: A parent cgroup counted the kill, but the sandbox was removed before it could be read.
+      command: |-
+        {{ range $n, $node := printf `sort_desc(topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_oom_kills:new{owner=%q,workload=%q}[5m]))))` $labels.owner $labels.workload | query }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
+      runbook: docs/runbooks.md#sandboxoomkillunattributed
+- name: sandbox-exporter.workloads
+  interval: 15s
+  rules:
+  - alert: SandboxWorkloadOOMShareHigh
+    expr: |-
+      (sum by (owner, workload) (sum_over_time(instance_workload:sandbox_fleet_ended:new{reason="OOMKilled"}[30m])) >= 3)
+      / sum by (owner, workload) (sum_over_time(instance_workload:sandbox_fleet_ended:new[30m]))
+      > 0.05
+      and max_over_time(workload:sandbox_oom_end:timestamp_seconds[30m]) - min_over_time(workload:sandbox_oom_end:timestamp_seconds[30m]) >= 300
+    labels:
+      severity: critical
+      scope: workload
+    annotations:
+      summary: |-
+        {{ $value | humanizePercentage }} of the sandboxes that ended in {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} in 30m were OOM-killed (over 5%)
+      description: Kills have gone on for 5m or more. If they cluster on a few tasks, mend those tasks; if they are spread, raise the memory limit.
+      command: |-
+        {{ range $n, $node := printf `sort_desc(topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_ended:new{owner=%q,workload=%q,reason="OOMKilled"}[30m]))))` $labels.owner $labels.workload | query }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }} --reason OOMKilled{{ end }}
+      runbook: docs/runbooks.md#sandboxworkloadoomsharehigh
+  - alert: SandboxWorkloadThrottled
+    expr: workload:sandbox_cpu_throttled:ratio > 0.3
+    for: 10m
+    labels:
+      severity: warning
+      scope: workload
+    annotations:
+      summary: |-
+        {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} is throttled for {{ $value | humanizePercentage }} of its CPU time (over 30%)
+      description: |-
+        This counts all its sandboxes, however short their lives. Cap their threads, or raise the limit.{{ with printf `sort_desc(topk(3, sandbox:sandbox_cpu_throttled:ratio{owner=%q,workload=%q}))` $labels.owner $labels.workload | query }} Look at {{ range $n, $box := . }}{{ if $n }}, {{ end }}{{ $box.Labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}{{ end }}.{{ end }}
+      command: |-
+        {{ range $n, $node := printf `sort_desc(topk(3, sum by (instance) (rate(sandbox_fleet_cpu_throttled_seconds_total{owner=%q,workload=%q}[5m]) > 0)))` $labels.owner $labels.workload | query }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
+      runbook: docs/runbooks.md#sandboxworkloadthrottled
+  - alert: SandboxWorkloadScaleUp
+    expr: workload:sandbox_scale:factor > 1
+    for: 1m
+    labels:
+      severity: none
+      scope: workload
+    annotations:
+      summary: |-
+        {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} needs {{ printf "%.2f" $value }} times its capacity: CPU {{ with printf `workload:sandbox_cpu_used:ratio{owner=%q,workload=%q}` $labels.owner $labels.workload | query }}{{ . | first | value | humanizePercentage }}{{ else }}unknown{{ end }}, memory {{ with printf `workload:sandbox_memory_used:ratio{owner=%q,workload=%q}` $labels.owner $labels.workload | query }}{{ . | first | value | humanizePercentage }}{{ else }}unknown{{ end }}
+      description: CPU is over 70% or memory is over 80%.
+      command: |-
+        {{ range $n, $node := printf `sort_desc(topk(3, sum by (instance) (sandbox_fleet_running{owner=%q,workload=%q} > 0)))` $labels.owner $labels.workload | query }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
+      runbook: docs/runbooks.md#sandboxworkloadscaleup
+  - alert: SandboxWorkloadScaleDown
+    expr: workload:sandbox_scale:factor < 1
+    for: 5m
+    labels:
+      severity: none
+      scope: workload
+    annotations:
+      summary: |-
+        {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} needs {{ printf "%.2f" $value }} times its capacity: CPU {{ with printf `workload:sandbox_cpu_used:ratio{owner=%q,workload=%q}` $labels.owner $labels.workload | query }}{{ . | first | value | humanizePercentage }}{{ else }}unknown{{ end }}, memory {{ with printf `workload:sandbox_memory_used:ratio{owner=%q,workload=%q}` $labels.owner $labels.workload | query }}{{ . | first | value | humanizePercentage }}{{ else }}unknown{{ end }}
+      description: CPU is under 30% and memory is under 40%.
+      command: |-
+        {{ range $n, $node := printf `sort_desc(topk(3, sum by (instance) (sandbox_fleet_running{owner=%q,workload=%q} > 0)))` $labels.owner $labels.workload | query }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
+      runbook: docs/runbooks.md#sandboxworkloadscaledown
+  - alert: SandboxQuotaNear
+    expr: |-
+      owner:sandbox_quota_used:sum > 0
+      and owner:sandbox_quota_used:sum * 100 >= owner:sandbox_quota:max * 90
+    for: 1m
+    labels:
+      severity: warning
+      scope: owner
+    annotations:
+      summary: |-
+        {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} uses {{ if eq $labels.resource "memory" }}{{ $value | humanize1024 }}B{{ else }}{{ $value | printf "%.6g" }}{{ end }} of its {{ $labels.resource }} quota of {{ with printf `owner:sandbox_quota:max{owner=%q,resource=%q}` $labels.owner $labels.resource | query }}{{ if eq $labels.resource "memory" }}{{ . | first | value | humanize1024 }}B{{ else }}{{ . | first | value | printf "%.6g" }}{{ end }}{{ end }} (90% or more)
+      description: This is the sum over running sandboxes on all nodes. The exporter does not enforce quotas.
+      command: |-
+        sandbox-exporter top{{ range printf `topk(1, sum by (instance) (sandbox_fleet_running{owner=%q}))` $labels.owner | query }} --url http://'{{ .Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}
+      runbook: docs/runbooks.md#sandboxquotanear
+- name: sandbox-exporter.sandboxes
+  interval: 15s
+  rules:
+  - alert: SandboxCPUHigh
+    expr: sandbox:sandbox_cpu_used:ratio > 0.8
+    for: 1m
+    labels:
+      severity: info
+      scope: sandbox
+    annotations:
+      summary: |-
+        {{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} in {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} uses {{ $value | humanizePercentage }} of its CPU (over 80%)
+      description: It has little CPU to spare. That does no harm unless it is throttled too.
+      command: |-
+        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'
+      runbook: docs/runbooks.md#sandboxcpuhigh
+  - alert: SandboxCPUThrottled
+    expr: |-
+      sandbox:sandbox_cpu_throttled:ratio > 0.05
+      and irate(sandbox_cpu_throttled_seconds_total[1m]) > 0
+    for: 1m
+    labels:
+      severity: info
+      scope: sandbox
+    annotations:
+      summary: |-
+        {{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} in {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} is throttled for {{ $value | humanizePercentage }} of its CPU time (over 5%)
+      description: Its CPU limit holds it back. Cap its threads before you raise the limit.
+      command: |-
+        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'
+      runbook: docs/runbooks.md#sandboxcputhrottled
+  - alert: SandboxCPUThrottledSeverely
+    expr: |-
+      sandbox:sandbox_cpu_throttled:ratio > 0.3
+      and irate(sandbox_cpu_throttled_seconds_total[1m]) > 0
+    for: 1m
+    labels:
+      severity: info
+      scope: sandbox
+    annotations:
+      summary: |-
+        {{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} in {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} is throttled for {{ $value | humanizePercentage }} of its CPU time (over 30%)
+      description: Its commands take far longer than they should, and may time out. Cap its threads, or raise the limit.
+      command: |-
+        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'
+      runbook: docs/runbooks.md#sandboxcputhrottledseverely
+  - alert: SandboxCPUFanOut
+    expr: |-
+      sandbox_cpu_visible_cores > ceil(sandbox_cpu_limit_cores)
+      and sandbox:sandbox_cpu_throttled:ratio > 0.05
+      and irate(sandbox_cpu_throttled_seconds_total[1m]) > 0
+    for: 1m
+    labels:
+      severity: info
+      scope: sandbox
+    annotations:
+      summary: |-
+        {{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} in {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} is throttled and sees {{ printf "%.0f" $value }} CPUs, more than its limit
+      description: Tools that start a worker for each CPU that they see overrun the quota. Run eval "$(sandbox-exporter env)" in the sandbox before them.
+      command: |-
+        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'
+      runbook: docs/runbooks.md#sandboxcpufanout
+  - alert: SandboxCPUStarved
+    expr: |-
+      1 / (1 + sandbox:sandbox_cpu_usage_seconds:rate / (rate(sandbox_pressure_cpu_stalled_seconds_total[1m]) > 0.01)) > 0.25
+      and sandbox:sandbox_cpu_used:ratio < 0.8
+      and irate(sandbox_pressure_cpu_stalled_seconds_total[1m]) > 0
+      unless sandbox:sandbox_cpu_throttled:ratio > 0.05
+    for: 1m
+    labels:
+      severity: info
+      scope: sandbox
+    annotations:
+      summary: |-
+        {{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} in {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} waits for a CPU {{ $value | humanizePercentage }} of the time while under its limit (over 25%)
+      description: Its neighbours have the node's CPUs. Raise its CPU request, or run fewer sandboxes on the node.
+      command: |-
+        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'
+      runbook: docs/runbooks.md#sandboxcpustarved
+  - alert: SandboxMemoryHigh
+    expr: sandbox:sandbox_memory_used:ratio > 0.9
+    for: 30s
+    labels:
+      severity: info
+      scope: sandbox
+    annotations:
+      summary: |-
+        {{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} in {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} holds {{ $value | humanizePercentage }} of its memory limit, page cache aside (over 90%)
+      description: The kernel cannot reclaim this memory, so an OOM kill is near.
+      command: |-
+        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'
+      runbook: docs/runbooks.md#sandboxmemoryhigh
+  - alert: SandboxMemoryHeadroomLow
+    expr: |-
+      sandbox_memory_headroom_bytes < 0.1 * sandbox_memory_limit_bytes
+      unless sandbox_memory_unreclaimable_bytes > 0.9 * sandbox_memory_limit_bytes
+    for: 30s
+    labels:
+      severity: info
+      scope: sandbox
+    annotations:
+      summary: |-
+        {{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} in {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} has {{ $value | humanize1024 }}B of memory left (under 10% of its limit)
+      description: Others have filled a limit that it shares, such as its pod's. The kernel may kill any of them.
+      command: |-
+        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'
+      runbook: docs/runbooks.md#sandboxmemoryheadroomlow
+  - alert: SandboxMemoryThrashing
+    expr: |-
+      1 / (1 + sandbox:sandbox_cpu_usage_seconds:rate / (rate(sandbox_pressure_memory_stalled_seconds_total[1m]) > 0.01)) > 0.1
+      and ignoring (event) (
+        increase(sandbox_memory_events_total{event="max"}[1m]) >= 10
+        or sandbox_memory_usage_bytes > 0.9 * sandbox_memory_limit_bytes
+      )
+      and irate(sandbox_memory_refaulted_pages_total[1m]) > 0
+    for: 1m
+    labels:
+      severity: info
+      scope: sandbox
+    annotations:
+      summary: |-
+        {{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} in {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} is stalled on memory {{ $value | humanizePercentage }} of the time (over 10%)
+      description: At its limit, the kernel evicts pages that it then has to read back. Use less memory, or raise the limit.
+      command: |-
+        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'
+      runbook: docs/runbooks.md#sandboxmemorythrashing
+  - alert: SandboxPidsHigh
+    expr: sandbox_pids / (sandbox_pids_limit > 0) > 0.9
+    for: 30s
+    labels:
+      severity: info
+      scope: sandbox
+    annotations:
+      summary: |-
+        {{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} in {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} has {{ $value | humanizePercentage }} of the processes and threads that it may have (over 90%)
+      description: At the limit, fork fails. Look for leaked processes, or a thread for each of the host's CPUs.
+      command: |-
+        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'
+      runbook: docs/runbooks.md#sandboxpidshigh
+  - alert: SandboxForksRefused
+    expr: ceil(increase(sandbox_pids_refused_total[1m]) > 0)
+    labels:
+      severity: info
+      scope: sandbox
+    annotations:
+      summary: |-
+        {{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} in {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} was refused about {{ printf "%.0f" $value }} forks in 1m
+      description: It ran into its limit on processes and threads, so commands in it have failed.
+      command: |-
+        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'
+      runbook: docs/runbooks.md#sandboxforksrefused
+  - alert: SandboxDiskAlmostFull
+    expr: 1 - sandbox_disk_available_bytes / (sandbox_disk_size_bytes > 0) > 0.9
+    for: 30s
+    labels:
+      severity: info
+      scope: sandbox
+    annotations:
+      summary: |-
+        {{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} in {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} has filled {{ $value | humanizePercentage }} of its disk (over 90%)
+      description: Writes will soon fail. Clear caches and build output, or give it a larger disk.
+      command: |-
+        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'
+      runbook: docs/runbooks.md#sandboxdiskalmostfull
+- name: sandbox-exporter.exporters
+  interval: 30s
+  rules:
+  - alert: SandboxExporterDown
+    expr: |-
+      up == 0 and on (job, instance) instance:sandbox_exporter_known:info{mode!="sidecar"}
+      or
+      up{job=~"(?i).*sandbox[-_]exporter.*"} == 0 unless on (job) instance:sandbox_exporter_known:info{mode="sidecar"}
+    for: 3m
+    labels:
+      severity: warning
+      scope: exporter
+    annotations:
+      summary: |-
+        The exporter at {{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} has failed every scrape for 3m
+      description: Its sandboxes are not watched, and autoscaling will not scale down. If it answers the command, check Prometheus's token on the Targets page.
+      command: |-
+        curl -sS http://'{{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'/-/ready
+      runbook: docs/runbooks.md#sandboxexporterdown
+  - alert: SandboxExporterAbsent
+    expr: count by (job) (present_over_time(instance:sandbox_exporter_known:info{mode!="sidecar"}[1h])) unless on (job) up
+    for: 5m
+    labels:
+      severity: warning
+      scope: exporter
+    annotations:
+      summary: |-
+        The job {{ $labels.job | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} has no targets; it had {{ printf "%.0f" $value }} in the last hour
+      description: Service discovery no longer finds the exporters. If you removed them, this ends within an hour.
+      command: kubectl get pods --all-namespaces -l app.kubernetes.io/name=sandbox-exporter
+      runbook: docs/runbooks.md#sandboxexporterabsent
+  - alert: SandboxExporterScrapedTooSeldom
+    expr: |-
+      count_over_time(up[10m]) < 15
+      and on (job, instance) sandbox_exporter_build_info
+    for: 15m
+    labels:
+      severity: warning
+      scope: exporter
+    annotations:
+      summary: |-
+        The exporter at {{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} was scraped {{ printf "%.0f" $value }} times in 10m
+      description: Rates need two scrapes in 1m, so the CPU alerts and autoscaling are blind. Set the job's scrape_interval to 10s.
+      command: |-
+        curl -sS http://'{{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'/-/ready
+      runbook: docs/runbooks.md#sandboxexporterscrapedtooseldom
+  - alert: SandboxExporterBlindToOOM
+    expr: sandbox_exporter_oom_blind_sandboxes > 0
+    for: 2m
+    labels:
+      severity: warning
+      scope: exporter
+    annotations:
+      summary: |-
+        The exporter at {{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} cannot see OOM kills in {{ printf "%.0f" $value }} sandboxes
+      description: Their memory.events cannot be read. Enable the memory controller for them, and check the cgroup mount.
+      command: |-
+        curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" http://'{{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'/metrics | grep ^sandbox_exporter_
+      runbook: docs/runbooks.md#sandboxexporterblindtooom
+  - alert: SandboxExporterOverCap
+    expr: sandbox_exporter_over_cap > 0
+    for: 2m
+    labels:
+      severity: warning
+      scope: exporter
+    annotations:
+      summary: |-
+        The exporter at {{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} is past caps.{{ $labels.cap }}, which affects {{ printf "%.0f" $value }} sandboxes
+      description: They lack series of their own, though the fleet's totals count them. Raise that cap in the config file.
+      command: |-
+        curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" http://'{{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'/metrics | grep ^sandbox_exporter_
+      runbook: docs/runbooks.md#sandboxexporterovercap
+  - alert: SandboxExporterRecordsFailing
+    expr: |-
+      ceil(increase(sandbox_exporter_record_write_errors_total[5m]))
+      and sandbox_exporter_records_writable == 0
+      or sandbox_exporter_records_writable == 0
+    for: 2m
+    labels:
+      severity: warning
+      scope: exporter
+    annotations:
+      summary: |-
+        The exporter at {{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} cannot write records; about {{ printf "%.0f" $value }} writes failed in 5m
+      description: Metrics go on, but ended sandboxes may leave no record. Check the state folder's space and permissions.
+      command: |-
+        curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" http://'{{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'/metrics | grep ^sandbox_exporter_
+      runbook: docs/runbooks.md#sandboxexporterrecordsfailing
+  - alert: SandboxExporterDatabaseSetAside
+    expr: |-
+      sandbox_exporter_databases_set_aside_total > 0
+      unless sandbox_exporter_databases_set_aside_total == sandbox_exporter_databases_set_aside_total offset 15m
+    labels:
+      severity: warning
+      scope: exporter
+    annotations:
+      summary: |-
+        The exporter at {{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} has set aside {{ printf "%.0f" $value }} corrupt databases
+      description: It started a new one. The older records are in the file that its log names, in the state folder.
+      command: |-
+        curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" http://'{{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'/metrics | grep ^sandbox_exporter_
+      runbook: docs/runbooks.md#sandboxexporterdatabasesetaside
+  - alert: SandboxExporterNameSourceDown
+    expr: sandbox_exporter_name_source_up == 0
+    for: 5m
+    labels:
+      severity: warning
+      scope: exporter
+    annotations:
+      summary: |-
+        The exporter at {{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} has not reached its {{ $labels.source }} API for 5m
+      description: Kills are still counted, but new sandboxes may lack their owner, workload and exit code.
+      command: |-
+        curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" http://'{{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'/metrics | grep ^sandbox_exporter_
+      runbook: docs/runbooks.md#sandboxexporternamesourcedown
+  - alert: SandboxHostDiskAlmostFull
+    expr: |-
+      1 - sandbox_host_disk_available_bytes / (sandbox_host_disk_size_bytes > 0) > 0.9
+      and on (job, instance) instance:sandbox_exporter_known:info{mode!="sidecar"}
+    for: 5m
+    labels:
+      severity: warning
+      scope: exporter
+    annotations:
+      summary: |-
+        The disk at {{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} is {{ $value | humanizePercentage }} full (over 90%)
+      description: Sandboxes that share it will fail to write. Prune images and ended containers.
+      command: df -h /
+      runbook: docs/runbooks.md#sandboxhostdiskalmostfull

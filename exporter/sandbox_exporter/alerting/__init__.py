@@ -1,0 +1,1 @@
+"""The Prometheus rules, rendered from the table of thresholds."""

@@ -1,0 +1,126 @@
+"""Alerts on the exporter and its node: the cases in which silence would not mean that all is well."""
+
+from sandbox_exporter.alerting import series
+from sandbox_exporter.alerting.rule import Alert, Group, duration, ratio, window
+from sandbox_exporter.alerting.templates import COUNT, INSTANCE, PERCENT, text, url
+from sandbox_exporter.config import Thresholds
+
+_NODES = f'{series.EXPORTER_KNOWN}{{mode!="sidecar"}}'
+_PING = f"curl -sS {url(path='/-/ready')}"
+_OWN_METRICS = (
+    f'curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" {url(path="/metrics")} | grep ^sandbox_exporter_'
+)
+
+
+def _alert(name: str, expr: str, hold: float, summary: str, description: str, command: str = _OWN_METRICS) -> Alert:
+    return Alert(
+        name=name,
+        expr=expr,
+        hold=hold,
+        severity="warning",
+        scope="exporter",
+        summary=summary,
+        description=description,
+        command=command,
+    )
+
+
+def group(thresholds: Thresholds) -> Group:
+    return Group("sandbox-exporter.exporters", 30, (*_reach(thresholds), *_health(thresholds)))
+
+
+def _reach(thresholds: Thresholds) -> list[Alert]:
+    span = window(thresholds)
+    return [
+        _alert(
+            "SandboxExporterDown",
+            # A sidecar goes down with its sandbox, and a short-lived one may never have been scraped.
+            f"""
+            up == 0 and on (job, instance) {_NODES}
+            or
+            up{{job=~"(?i).*sandbox[-_]exporter.*"}} == 0 unless on (job) {series.EXPORTER_KNOWN}{{mode="sidecar"}}
+            """,
+            180,
+            f"The exporter at {INSTANCE} has failed every scrape for 3m",
+            "Its sandboxes are not watched, and autoscaling will not scale down. "
+            "If it answers the command, check Prometheus's token on the Targets page.",
+            _PING,
+        ),
+        _alert(
+            "SandboxExporterAbsent",
+            f"count by (job) (present_over_time({_NODES}[1h])) unless on (job) up",
+            300,
+            f"The job {text('$labels.job')} has no targets; it had {COUNT} in the last hour",
+            "Service discovery no longer finds the exporters. If you removed them, this ends within an hour.",
+            "kubectl get pods --all-namespaces -l app.kubernetes.io/name=sandbox-exporter",
+        ),
+        _alert(
+            "SandboxExporterScrapedTooSeldom",
+            f"""
+            count_over_time(up[{duration(10 * span)}]) < 15
+            and on (job, instance) sandbox_exporter_build_info
+            """,
+            15 * span,
+            f"The exporter at {INSTANCE} was scraped {COUNT} times in {duration(10 * span)}",
+            f"Rates need two scrapes in {duration(span)}, so the CPU alerts and autoscaling are blind. "
+            "Set the job's scrape_interval to 10s.",
+            _PING,
+        ),
+    ]
+
+
+def _health(thresholds: Thresholds) -> list[Alert]:
+    host_disk = "1 - sandbox_host_disk_available_bytes / (sandbox_host_disk_size_bytes > 0)"
+    return [
+        _alert(
+            "SandboxExporterBlindToOOM",
+            "sandbox_exporter_oom_blind_sandboxes > 0",
+            120,
+            f"The exporter at {INSTANCE} cannot see OOM kills in {COUNT} sandboxes",
+            "Their memory.events cannot be read. Enable the memory controller for them, and check the cgroup mount.",
+        ),
+        _alert(
+            "SandboxExporterOverCap",
+            "sandbox_exporter_over_cap > 0",
+            120,
+            f"The exporter at {INSTANCE} is past caps.{{{{ $labels.cap }}}}, which affects {COUNT} sandboxes",
+            "They lack series of their own, though the fleet's totals count them. Raise that cap in the config file.",
+        ),
+        _alert(
+            "SandboxExporterRecordsFailing",
+            """
+            ceil(increase(sandbox_exporter_record_write_errors_total[5m]))
+            and sandbox_exporter_records_writable == 0
+            or sandbox_exporter_records_writable == 0
+            """,
+            120,
+            f"The exporter at {INSTANCE} cannot write records; about {COUNT} writes failed in 5m",
+            "Metrics go on, but ended sandboxes may leave no record. Check the state folder's space and permissions.",
+        ),
+        _alert(
+            "SandboxExporterDatabaseSetAside",
+            """
+            sandbox_exporter_databases_set_aside_total > 0
+            unless sandbox_exporter_databases_set_aside_total == sandbox_exporter_databases_set_aside_total offset 15m
+            """,
+            0,
+            f"The exporter at {INSTANCE} has set aside {COUNT} corrupt databases",
+            "It started a new one. The older records are in the file that its log names, in the state folder.",
+        ),
+        _alert(
+            "SandboxExporterNameSourceDown",
+            "sandbox_exporter_name_source_up == 0",
+            300,
+            f"The exporter at {INSTANCE} has not reached its {{{{ $labels.source }}}} API for 5m",
+            "Kills are still counted, but new sandboxes may lack their owner, workload and exit code.",
+        ),
+        _alert(
+            "SandboxHostDiskAlmostFull",
+            # Every sidecar on a node would report the same disk.
+            f"{host_disk} > {ratio(thresholds.disk_high_pct)}\nand on (job, instance) {_NODES}",
+            300,
+            f"The disk at {INSTANCE} is {PERCENT} full (over {thresholds.disk_high_pct:g}%)",
+            "Sandboxes that share it will fail to write. Prune images and ended containers.",
+            "df -h /",
+        ),
+    ]

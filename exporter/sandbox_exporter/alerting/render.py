@@ -1,0 +1,86 @@
+"""The rules as YAML: plain rule files, or a PrometheusRule."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+
+import yaml
+
+from sandbox_exporter.alerting import exporter_alerts, recording, sandbox_alerts, workload_alerts
+from sandbox_exporter.alerting.rule import Alert, Group, Recording, duration
+from sandbox_exporter.config import Thresholds
+
+_HEADER = (
+    "# Written by `sandbox-exporter rules`. To change a threshold, set it in the config file and run that again.\n"
+)
+
+
+def recording_groups(thresholds: Thresholds) -> list[Group]:
+    return recording.groups(thresholds)
+
+
+def alerting_groups(thresholds: Thresholds) -> list[Group]:
+    return [*workload_alerts.groups(thresholds), sandbox_alerts.group(thresholds), exporter_alerts.group(thresholds)]
+
+
+def files() -> dict[str, str]:
+    """The committed rule files, by their path from the top of the repository."""
+    return {
+        "alerts/recording.rules.yml": rule_file(recording_groups(Thresholds())),
+        "alerts/alerting.rules.yml": rule_file(alerting_groups(Thresholds())),
+    }
+
+
+def rule_file(groups: Sequence[Group], *, runbook_url: str | None = None) -> str:
+    return _dump(_spec(groups, runbook_url))
+
+
+def prometheus_rule(groups: Sequence[Group], *, labels: Mapping[str, str], runbook_url: str | None = None) -> str:
+    return _dump(
+        {
+            "apiVersion": "monitoring.coreos.com/v1",
+            "kind": "PrometheusRule",
+            "metadata": {
+                "name": "sandbox-exporter",
+                "labels": {"app.kubernetes.io/name": "sandbox-exporter", **labels},
+            },
+            "spec": _spec(groups, runbook_url),
+        }
+    )
+
+
+def _spec(groups: Sequence[Group], runbook_url: str | None) -> dict[str, object]:
+    return {
+        "groups": [
+            {
+                "name": group.name,
+                "interval": duration(group.interval),
+                "rules": [_rule(rule, runbook_url) for rule in group.rules],
+            }
+            for group in groups
+        ]
+    }
+
+
+def _rule(rule: Recording | Alert, runbook_url: str | None) -> dict[str, object]:
+    expr = inspect.cleandoc(rule.expr).strip()
+    if isinstance(rule, Recording):
+        return {"record": rule.name, "expr": expr}
+    anchor = rule.name.lower()
+    runbook = {"runbook_url": f"{runbook_url}#{anchor}"} if runbook_url else {"runbook": f"docs/runbooks.md#{anchor}"}
+    return {
+        "alert": rule.name,
+        "expr": expr,
+        **({"for": duration(rule.hold)} if rule.hold else {}),
+        "labels": {"severity": rule.severity, "scope": rule.scope},
+        "annotations": {"summary": rule.summary, "description": rule.description, "command": rule.command, **runbook},
+    }
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_scalar(self, tag: str, value: str, style: str | None = None) -> yaml.ScalarNode:
+        # Block style needs no escapes, so queries and templates read as they run.
+        return super().represent_scalar(tag, value, "|" if "\n" in value or "{{" in value else style)
+
+
+def _dump(document: dict[str, object]) -> str:
+    return _HEADER + yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=1 << 16)

@@ -1,0 +1,155 @@
+"""Alerts on one sandbox. They inform and never page, and they fire within the life of a two-minute sandbox."""
+
+from sandbox_exporter.alerting import series
+from sandbox_exporter.alerting.recording import wait_share
+from sandbox_exporter.alerting.rule import Alert, Group, duration, ratio, window
+from sandbox_exporter.alerting.templates import COUNT, PERCENT, SANDBOX, WORKLOAD, url, word
+from sandbox_exporter.config import Thresholds
+
+# Memory, pids and disk are levels, not rates, and run out fast.
+_LEVEL_HOLD = 30
+
+
+def group(thresholds: Thresholds) -> Group:
+    return Group("sandbox-exporter.sandboxes", 15, (*_cpu(thresholds), *_memory(thresholds), *_other(thresholds)))
+
+
+def _alert(name: str, expr: str, hold: float, summary: str, description: str) -> Alert:
+    return Alert(
+        name=name,
+        expr=expr,
+        hold=hold,
+        severity="info",
+        scope="sandbox",
+        summary=f"{SANDBOX} in {WORKLOAD} {summary}",
+        description=description,
+        command=f"sandbox-exporter sandboxes get --url {url()} -- {word('$labels.sandbox')}",
+    )
+
+
+def _rising(counter: str, span: str) -> str:
+    """True between the last two scrapes. Without it, a short burst would hold an alert for a whole window."""
+    return f"irate({counter}[{span}]) > 0"
+
+
+def _stalled_share(resource: str, span: str) -> str:
+    return wait_share(f"rate(sandbox_pressure_{resource}_stalled_seconds_total[{span}])", series.CPU_RATE)
+
+
+def _cpu(thresholds: Thresholds) -> list[Alert]:
+    hold = window(thresholds)
+    span = duration(hold)
+    high = ratio(thresholds.cpu_high_pct)
+    binding = f"{series.CPU_THROTTLED} > {ratio(thresholds.throttled_binding_pct)}"
+    still_throttled = _rising("sandbox_cpu_throttled_seconds_total", span)
+    return [
+        _alert(
+            "SandboxCPUHigh",
+            f"{series.CPU_USED} > {high}",
+            hold,
+            f"uses {PERCENT} of its CPU (over {thresholds.cpu_high_pct:g}%)",
+            "It has little CPU to spare. That does no harm unless it is throttled too.",
+        ),
+        _alert(
+            "SandboxCPUThrottled",
+            f"{binding}\nand {still_throttled}",
+            hold,
+            f"is throttled for {PERCENT} of its CPU time (over {thresholds.throttled_binding_pct:g}%)",
+            "Its CPU limit holds it back. Cap its threads before you raise the limit.",
+        ),
+        _alert(
+            "SandboxCPUThrottledSeverely",
+            f"{series.CPU_THROTTLED} > {ratio(thresholds.throttled_severe_pct)}\nand {still_throttled}",
+            hold,
+            f"is throttled for {PERCENT} of its CPU time (over {thresholds.throttled_severe_pct:g}%)",
+            "Its commands take far longer than they should, and may time out. Cap its threads, or raise the limit.",
+        ),
+        _alert(
+            "SandboxCPUFanOut",
+            f"sandbox_cpu_visible_cores > ceil(sandbox_cpu_limit_cores)\nand {binding}\nand {still_throttled}",
+            hold,
+            f"is throttled and sees {COUNT} CPUs, more than its limit",
+            "Tools that start a worker for each CPU that they see overrun the quota. "
+            'Run eval "$(sandbox-exporter env)" in the sandbox before them.',
+        ),
+        _alert(
+            "SandboxCPUStarved",
+            f"""
+            {_stalled_share("cpu", span)} > {ratio(thresholds.starved_pct)}
+            and {series.CPU_USED} < {high}
+            and {_rising("sandbox_pressure_cpu_stalled_seconds_total", span)}
+            unless {binding}
+            """,
+            hold,
+            f"waits for a CPU {PERCENT} of the time while under its limit (over {thresholds.starved_pct:g}%)",
+            "Its neighbours have the node's CPUs. Raise its CPU request, or run fewer sandboxes on the node.",
+        ),
+    ]
+
+
+def _memory(thresholds: Thresholds) -> list[Alert]:
+    hold = window(thresholds)
+    span = duration(hold)
+    high = f"{series.MEMORY_USED} > {ratio(thresholds.memory_high_pct)}"
+    least_headroom = 100 - thresholds.memory_high_pct
+    return [
+        _alert(
+            "SandboxMemoryHigh",
+            high,
+            _LEVEL_HOLD,
+            f"holds {PERCENT} of its memory limit, page cache aside (over {thresholds.memory_high_pct:g}%)",
+            "The kernel cannot reclaim this memory, so an OOM kill is near.",
+        ),
+        _alert(
+            "SandboxMemoryHeadroomLow",
+            f"""
+            sandbox_memory_headroom_bytes < {ratio(least_headroom)} * sandbox_memory_limit_bytes
+            unless sandbox_memory_unreclaimable_bytes > {ratio(thresholds.memory_high_pct)} * sandbox_memory_limit_bytes
+            """,
+            _LEVEL_HOLD,
+            f"has {{{{ $value | humanize1024 }}}}B of memory left (under {least_headroom:g}% of its limit)",
+            "Others have filled a limit that it shares, such as its pod's. The kernel may kill any of them.",
+        ),
+        _alert(
+            "SandboxMemoryThrashing",
+            # Hits of an ancestor's limit raise no event in the sandbox, but its usage shows that it is there.
+            f"""
+            {_stalled_share("memory", span)} > {ratio(thresholds.memory_stalled_pct)}
+            and ignoring (event) (
+              increase(sandbox_memory_events_total{{event="max"}}[{span}]) >= {thresholds.memory_max_events}
+              or sandbox_memory_usage_bytes > {ratio(thresholds.memory_high_pct)} * sandbox_memory_limit_bytes
+            )
+            and {_rising("sandbox_memory_refaulted_pages_total", span)}
+            """,
+            hold,
+            f"is stalled on memory {PERCENT} of the time (over {thresholds.memory_stalled_pct:g}%)",
+            "At its limit, the kernel evicts pages that it then has to read back. Use less memory, or raise the limit.",
+        ),
+    ]
+
+
+def _other(thresholds: Thresholds) -> list[Alert]:
+    span = duration(window(thresholds))
+    return [
+        _alert(
+            "SandboxPidsHigh",
+            f"sandbox_pids / (sandbox_pids_limit > 0) > {ratio(thresholds.pids_high_pct)}",
+            _LEVEL_HOLD,
+            f"has {PERCENT} of the processes and threads that it may have (over {thresholds.pids_high_pct:g}%)",
+            "At the limit, fork fails. Look for leaked processes, or a thread for each of the host's CPUs.",
+        ),
+        _alert(
+            "SandboxForksRefused",
+            f"ceil(increase(sandbox_pids_refused_total[{span}]) > 0)",
+            0,
+            f"was refused about {COUNT} forks in {span}",
+            "It ran into its limit on processes and threads, so commands in it have failed.",
+        ),
+        _alert(
+            "SandboxDiskAlmostFull",
+            f"1 - sandbox_disk_available_bytes / (sandbox_disk_size_bytes > 0) > {ratio(thresholds.disk_high_pct)}",
+            _LEVEL_HOLD,
+            f"has filled {PERCENT} of its disk (over {thresholds.disk_high_pct:g}%)",
+            "Writes will soon fail. Clear caches and build output, or give it a larger disk.",
+        ),
+    ]

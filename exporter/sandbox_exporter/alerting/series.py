@@ -1,0 +1,40 @@
+"""The names of the recorded series, which alerts, dashboards and autoscalers read."""
+
+# Per sandbox.
+CPU_RATE = "sandbox:sandbox_cpu_usage_seconds:rate"
+CPU_USED = "sandbox:sandbox_cpu_used:ratio"
+CPU_THROTTLED = "sandbox:sandbox_cpu_throttled:ratio"
+MEMORY_USED = "sandbox:sandbox_memory_used:ratio"
+
+# Per exporter.
+EXPORTER_RUN = "instance:sandbox_exporter_run:info"
+EXPORTER_KNOWN = "instance:sandbox_exporter_known:info"
+
+# Per exporter and workload. Each sample is a number of new events, so `sum_over_time` counts them exactly.
+NEW_ENDS = "instance_workload:sandbox_fleet_ended:new"
+NEW_KILLS = "instance_workload:sandbox_fleet_oom_kills:new"
+NEW_CHILD_KILLS = "instance_workload:sandbox_fleet_oom_child_kills:new"
+NEW_PEAKS = "instance_workload:sandbox_fleet_memory_peak_bytes_bucket:new"
+NEW_PEAK_RATIOS = "instance_workload:sandbox_fleet_memory_peak_limit_ratio_bucket:new"
+NEW_THROTTLED_RATIOS = "instance_workload:sandbox_fleet_cpu_throttled_ratio_bucket:new"
+
+# Per exporter and workload. Over long ranges these spare the dashboards a series for every sandbox.
+NODE_CPU_CAPACITY = "instance_workload:sandbox_cpu_capacity_cores:sum"
+NODE_MEMORY_HELD = "instance_workload:sandbox_memory_unreclaimable_bytes:sum"
+NODE_MEMORY_CAPACITY = "instance_workload:sandbox_memory_capacity_bytes:sum"
+NODE_MEMORY_LIMIT = "instance_workload:sandbox_memory_limit_bytes:max"
+NODE_SCALE_FACTOR = "instance_workload:sandbox_scale:factor"
+
+# Per workload, over all exporters.
+LAST_OOM_END = "workload:sandbox_oom_end:timestamp_seconds"
+WORKLOAD_RUNNING = "workload:sandbox_fleet_running:sum"
+WORKLOAD_CPU_CAPACITY = "workload:sandbox_cpu_capacity_cores:sum"
+WORKLOAD_CPU_USED = "workload:sandbox_cpu_used:ratio"
+WORKLOAD_CPU_THROTTLED = "workload:sandbox_cpu_throttled:ratio"
+WORKLOAD_MEMORY_USED = "workload:sandbox_memory_used:ratio"
+WORKLOAD_IN_FULL_VIEW = "workload:sandbox_in_full_view:info"
+SCALE_FACTOR = "workload:sandbox_scale:factor"
+
+# Per owner and resource, over all exporters.
+QUOTA_USED = "owner:sandbox_quota_used:sum"
+QUOTA = "owner:sandbox_quota:max"

@@ -1,0 +1,52 @@
+"""Pieces of Prometheus's annotation templates. Names are untrusted, so each passes through `text` or `word`."""
+
+PERCENT = "{{ $value | humanizePercentage }}"
+COUNT = '{{ printf "%.0f" $value }}'
+
+# Control and formatting characters could start a new line, steer a terminal or reorder what is shown.
+_PRINTABLE = r'reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?"'
+
+
+def text(value: str) -> str:
+    return f"{{{{ {value} | {_PRINTABLE} }}}}"
+
+
+def word(value: str) -> str:
+    """One word for a POSIX shell."""
+    return rf"""'{{{{ {value} | {_PRINTABLE} | reReplaceAll "'" `'\''` }}}}'"""
+
+
+def lookup(promql: str, *labels: str) -> str:
+    """A template value: the result of a query in which each `%q` stands for one of the alert's labels."""
+    return f"printf `{promql}` {' '.join(f'$labels.{label}' for label in labels)} | query"
+
+
+SANDBOX = text("$labels.sandbox")
+WORKLOAD = f"{text('$labels.owner')}/{text('$labels.workload')}"
+INSTANCE = text("$labels.instance")
+OF_WORKLOAD = "owner=%q,workload=%q"
+
+
+def url(instance: str = "$labels.instance", path: str = "") -> str:
+    return f"http://{word(instance)}{path}"
+
+
+def list_command(nodes: str, flags: str = "") -> str:
+    """One `sandboxes list` for each of the three exporters with the highest value of the query `nodes`."""
+    worst = lookup(f"sort_desc(topk(3, sum by (instance) ({nodes})))", "owner", "workload")
+    # Records keep their real workload, so the names of the two catch-all series would match none.
+    named = 'not (match "^_(other|unattributed)$" $labels.workload)'
+    return (
+        f"{{{{ range $n, $node := {worst} }}}}{{{{ if $n }}}}; {{{{ end }}}}"
+        f"sandbox-exporter sandboxes list --url {url('$node.Labels.instance')}"
+        f"{{{{ if {named} }}}} --workload={word('$labels.workload')}{{{{ end }}}}{flags}{{{{ end }}}}"
+    )
+
+
+def examples(sandboxes: str) -> str:
+    """A sentence that names up to three sandboxes, those with the highest value of the query."""
+    found = lookup(f"sort_desc(topk(3, {sandboxes}))", "owner", "workload")
+    return (
+        f"{{{{ with {found} }}}} Look at {{{{ range $n, $box := . }}}}{{{{ if $n }}}}, {{{{ end }}}}"
+        f"{text('$box.Labels.sandbox')}{{{{ end }}}}.{{{{ end }}}}"
+    )

@@ -1,0 +1,170 @@
+"""Alerts on a workload or an owner. They carry no sandbox or node, so 200 kills are one alert."""
+
+from sandbox_exporter.alerting import series
+from sandbox_exporter.alerting.counting import RECENT, RECENT_SECONDS
+from sandbox_exporter.alerting.rule import Alert, Group, duration, ratio, window
+from sandbox_exporter.alerting.templates import (
+    COUNT,
+    OF_WORKLOAD,
+    PERCENT,
+    WORKLOAD,
+    examples,
+    list_command,
+    lookup,
+    text,
+    url,
+)
+from sandbox_exporter.config import Thresholds
+
+SHARE_SPAN = "30m"
+_LEAST_KILLS_TO_PAGE = 3
+_OOM = 'reason="OOMKilled"'
+_RUNNING_NODES = f"sandbox_fleet_running{{{OF_WORKLOAD}}} > 0"
+
+
+def groups(thresholds: Thresholds) -> list[Group]:
+    return [
+        Group("sandbox-exporter.oom", 5, _kills()),
+        Group(
+            "sandbox-exporter.workloads",
+            15,
+            (_oom_share(thresholds), _throttled(thresholds), *_scaling(thresholds), _quota(thresholds)),
+        ),
+    ]
+
+
+def _events(name: str, matchers: str, span: str = RECENT) -> str:
+    return f"sum_over_time({name}{f'{{{matchers}}}' if matchers else ''}[{span}])"
+
+
+def _count(name: str, matchers: str = "", span: str = RECENT) -> str:
+    return f"sum by (owner, workload) ({_events(name, matchers, span)})"
+
+
+def _list_killed(span: str) -> str:
+    return list_command(_events(series.NEW_ENDS, f"{OF_WORKLOAD},{_OOM}", span), " --reason OOMKilled")
+
+
+def _kills() -> tuple[Alert, ...]:
+    killed = f"last_over_time(sandbox_ended{{{OF_WORKLOAD},{_OOM}}}[{RECENT}])"
+    unattributed = 'workload="_unattributed"'
+    return (
+        Alert(
+            name="SandboxOOMKilled",
+            expr=_count(series.NEW_ENDS, _OOM),
+            severity="warning",
+            scope="workload",
+            summary=f"{COUNT} sandbox{{{{ if gt $value 1.0 }}}}es{{{{ end }}}} in {WORKLOAD} OOM-killed in {RECENT}",
+            description=f"The kernel ended the whole sandbox for lack of memory.{examples(killed)}",
+            command=_list_killed(RECENT),
+        ),
+        Alert(
+            name="SandboxChildOOMKilled",
+            expr=_count(series.NEW_CHILD_KILLS, 'workload!="_unattributed"'),
+            severity="warning",
+            scope="workload",
+            summary=f"{COUNT} process{{{{ if gt $value 1.0 }}}}es{{{{ end }}}} in {WORKLOAD} OOM-killed in {RECENT}",
+            description="The sandbox outlived the kill, so a command in it failed with 137 and its output is cut short."
+            + examples(f"last_over_time(sandbox_oom_kills_total{{{OF_WORKLOAD}}}[{RECENT}]) > 0"),
+            command=list_command(_events(series.NEW_CHILD_KILLS, OF_WORKLOAD)),
+        ),
+        Alert(
+            name="SandboxOOMKillUnattributed",
+            # In a storm, a few kills lose their sandbox. The storm has its own alert, which names that node.
+            expr=f"""
+            sum by (owner, workload) (
+              {_events(series.NEW_KILLS, unattributed)}
+              unless on (job, instance) {_events(series.NEW_ENDS, _OOM, duration(2 * RECENT_SECONDS))}
+            )
+            """,
+            severity="warning",
+            scope="workload",
+            summary=f"{COUNT} OOM kill{{{{ if gt $value 1.0 }}}}s{{{{ end }}}} in {RECENT} with no known sandbox",
+            description="A parent cgroup counted the kill, but the sandbox was removed before it could be read.",
+            command=list_command(_events(series.NEW_KILLS, OF_WORKLOAD)),
+        ),
+    )
+
+
+def _oom_share(thresholds: Thresholds) -> Alert:
+    times = f"{series.LAST_OOM_END}[{SHARE_SPAN}]"
+    return Alert(
+        name="SandboxWorkloadOOMShareHigh",
+        # One burst, however large, has been notified and is over. Kills that go on are worth waking someone for.
+        expr=f"""
+        ({_count(series.NEW_ENDS, _OOM, SHARE_SPAN)} >= {_LEAST_KILLS_TO_PAGE})
+        / {_count(series.NEW_ENDS, span=SHARE_SPAN)}
+        > {ratio(thresholds.oom_share_pct)}
+        and max_over_time({times}) - min_over_time({times}) >= {RECENT_SECONDS}
+        """,
+        severity="critical",
+        scope="workload",
+        summary=f"{PERCENT} of the sandboxes that ended in {WORKLOAD} in {SHARE_SPAN} were OOM-killed "
+        f"(over {thresholds.oom_share_pct:g}%)",
+        description=f"Kills have gone on for {RECENT} or more. If they cluster on a few tasks, mend those tasks; "
+        "if they are spread, raise the memory limit.",
+        command=_list_killed(SHARE_SPAN),
+    )
+
+
+def _throttled(thresholds: Thresholds) -> Alert:
+    return Alert(
+        name="SandboxWorkloadThrottled",
+        expr=f"{series.WORKLOAD_CPU_THROTTLED} > {ratio(thresholds.throttled_severe_pct)}",
+        hold=10 * window(thresholds),
+        severity="warning",
+        scope="workload",
+        summary=f"{WORKLOAD} is throttled for {PERCENT} of its CPU time (over {thresholds.throttled_severe_pct:g}%)",
+        description="This counts all its sandboxes, however short their lives. Cap their threads, or raise the limit."
+        + examples(f"{series.CPU_THROTTLED}{{{OF_WORKLOAD}}}"),
+        command=list_command(f"rate(sandbox_fleet_cpu_throttled_seconds_total{{{OF_WORKLOAD}}}[{RECENT}]) > 0"),
+    )
+
+
+def _scaling(thresholds: Thresholds) -> list[Alert]:
+    def percent(name: str) -> str:
+        found = lookup(f"{name}{{{OF_WORKLOAD}}}", "owner", "workload")
+        return (
+            f"{{{{ with {found} }}}}{{{{ . | first | value | humanizePercentage }}}}{{{{ else }}}}unknown{{{{ end }}}}"
+        )
+
+    def alert(name: str, comparison: str, hold: float, description: str) -> Alert:
+        return Alert(
+            name=name,
+            expr=f"{series.SCALE_FACTOR} {comparison} 1",
+            hold=hold,
+            severity="none",
+            scope="workload",
+            summary=f'{WORKLOAD} needs {{{{ printf "%.2f" $value }}}} times its capacity: '
+            f"CPU {percent(series.WORKLOAD_CPU_USED)}, memory {percent(series.WORKLOAD_MEMORY_USED)}",
+            description=description,
+            command=list_command(_RUNNING_NODES),
+        )
+
+    up = f"CPU is over {thresholds.scale_up_cpu_pct:g}% or memory is over {thresholds.scale_up_memory_pct:g}%."
+    down = f"CPU is under {thresholds.scale_down_cpu_pct:g}% and memory is under {thresholds.scale_down_memory_pct:g}%."
+    return [
+        alert("SandboxWorkloadScaleUp", ">", window(thresholds), up),
+        alert("SandboxWorkloadScaleDown", "<", 5 * window(thresholds), down),
+    ]
+
+
+def _quota(thresholds: Thresholds) -> Alert:
+    def amount(value: str) -> str:
+        as_size, as_number = f"{{{{ {value} | humanize1024 }}}}B", f'{{{{ {value} | printf "%.6g" }}}}'
+        return f'{{{{ if eq $labels.resource "memory" }}}}{as_size}{{{{ else }}}}{as_number}{{{{ end }}}}'
+
+    quota = lookup(f"{series.QUOTA}{{owner=%q,resource=%q}}", "owner", "resource")
+    busiest = lookup("topk(1, sum by (instance) (sandbox_fleet_running{owner=%q}))", "owner")
+    used = series.QUOTA_USED
+    return Alert(
+        name="SandboxQuotaNear",
+        expr=f"{used} > 0\nand {used} * 100 >= {series.QUOTA} * {thresholds.quota_near_pct:g}",
+        hold=60,
+        severity="warning",
+        scope="owner",
+        summary=f"{text('$labels.owner')} uses {amount('$value')} of its {{{{ $labels.resource }}}} quota of "
+        f"{{{{ with {quota} }}}}{amount('. | first | value')}{{{{ end }}}} ({thresholds.quota_near_pct:g}% or more)",
+        description="This is the sum over running sandboxes on all nodes. The exporter does not enforce quotas.",
+        command=f"sandbox-exporter top{{{{ range {busiest} }}}} --url {url('.Labels.instance')}{{{{ end }}}}",
+    )

@@ -1,0 +1,1 @@
+"""Grafana dashboards, their provisioning files, and the code that writes them."""

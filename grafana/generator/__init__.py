@@ -1,0 +1,1 @@
+"""Builds the dashboards in `grafana/dashboards/` from the table of thresholds."""
