@@ -12,9 +12,9 @@ groups:
       summary: |-
         {{ printf "%.0f" $value }} sandbox{{ if gt $value 1.0 }}es{{ end }} in {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} OOM-killed in 5m
       description: |-
-        The kernel ended the whole sandbox for lack of memory.{{ with printf `sort_desc(topk(3, last_over_time(sandbox_ended{owner=%q,workload=%q,reason="OOMKilled"}[5m])))` $labels.owner $labels.workload | query }} Look at {{ range $n, $box := . }}{{ if $n }}, {{ end }}{{ $box.Labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}{{ end }}.{{ end }}
+        The kernel ended the whole sandbox for lack of memory.{{ with printf `topk(3, last_over_time(sandbox_ended{owner=%q,workload=%q,reason="OOMKilled"}[5m]))` $labels.owner $labels.workload | query | sortByLabel "sandbox" }} Look at {{ range $n, $box := . }}{{ if $n }}, {{ end }}{{ $box.Labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}{{ end }}.{{ end }}
       command: |-
-        {{ range $n, $node := printf `sort_desc(topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_ended:new{owner=%q,workload=%q,reason="OOMKilled"}[5m]))))` $labels.owner $labels.workload | query }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }} --reason OOMKilled{{ end }}
+        {{ range $n, $node := printf `topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_ended:new{owner=%q,workload=%q,reason="OOMKilled"}[5m])))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }} --reason OOMKilled{{ end }}
       runbook: docs/runbooks.md#sandboxoomkilled
   - alert: SandboxChildOOMKilled
     expr: sum by (owner, workload) (sum_over_time(instance_workload:sandbox_fleet_oom_child_kills:new{workload!="_unattributed"}[5m]))
@@ -25,9 +25,9 @@ groups:
       summary: |-
         {{ printf "%.0f" $value }} process{{ if gt $value 1.0 }}es{{ end }} in {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} OOM-killed in 5m
       description: |-
-        The sandbox outlived the kill, so a command in it failed with 137 and its output is cut short.{{ with printf `sort_desc(topk(3, last_over_time(sandbox_oom_kills_total{owner=%q,workload=%q}[5m]) > 0))` $labels.owner $labels.workload | query }} Look at {{ range $n, $box := . }}{{ if $n }}, {{ end }}{{ $box.Labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}{{ end }}.{{ end }}
+        The sandbox outlived the kill, so a command in it failed with 137 and its output is cut short.{{ with printf `topk(3, last_over_time(sandbox_oom_kills_total{owner=%q,workload=%q}[5m]) > 0)` $labels.owner $labels.workload | query | sortByLabel "sandbox" }} Look at {{ range $n, $box := . }}{{ if $n }}, {{ end }}{{ $box.Labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}{{ end }}.{{ end }}
       command: |-
-        {{ range $n, $node := printf `sort_desc(topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_oom_child_kills:new{owner=%q,workload=%q}[5m]))))` $labels.owner $labels.workload | query }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
+        {{ range $n, $node := printf `topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_oom_child_kills:new{owner=%q,workload=%q}[5m])))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
       runbook: docs/runbooks.md#sandboxchildoomkilled
   - alert: SandboxOOMKillUnattributed
     expr: |-
@@ -43,7 +43,7 @@ groups:
         {{ printf "%.0f" $value }} OOM kill{{ if gt $value 1.0 }}s{{ end }} in 5m with no known sandbox
       description: A parent cgroup counted the kill, but the sandbox was removed before it could be read.
       command: |-
-        {{ range $n, $node := printf `sort_desc(topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_oom_kills:new{owner=%q,workload=%q}[5m]))))` $labels.owner $labels.workload | query }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
+        {{ range $n, $node := printf `topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_oom_kills:new{owner=%q,workload=%q}[5m])))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
       runbook: docs/runbooks.md#sandboxoomkillunattributed
 - name: sandbox-exporter.workloads
   interval: 15s
@@ -62,7 +62,7 @@ groups:
         {{ $value | humanizePercentage }} of the sandboxes that ended in {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} in 30m were OOM-killed (over 5%)
       description: Kills have gone on for 5m or more. If they cluster on a few tasks, mend those tasks; if they are spread, raise the memory limit.
       command: |-
-        {{ range $n, $node := printf `sort_desc(topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_ended:new{owner=%q,workload=%q,reason="OOMKilled"}[30m]))))` $labels.owner $labels.workload | query }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }} --reason OOMKilled{{ end }}
+        {{ range $n, $node := printf `topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_ended:new{owner=%q,workload=%q,reason="OOMKilled"}[30m])))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }} --reason OOMKilled{{ end }}
       runbook: docs/runbooks.md#sandboxworkloadoomsharehigh
   - alert: SandboxWorkloadThrottled
     expr: workload:sandbox_cpu_throttled:ratio > 0.3
@@ -74,9 +74,9 @@ groups:
       summary: |-
         {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} is throttled for {{ $value | humanizePercentage }} of its CPU time (over 30%)
       description: |-
-        This counts all its sandboxes, however short their lives. Cap their threads, or raise the limit.{{ with printf `sort_desc(topk(3, sandbox:sandbox_cpu_throttled:ratio{owner=%q,workload=%q}))` $labels.owner $labels.workload | query }} Look at {{ range $n, $box := . }}{{ if $n }}, {{ end }}{{ $box.Labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}{{ end }}.{{ end }}
+        This counts all its sandboxes, however short their lives. Cap their threads, or raise the limit.{{ with printf `topk(3, sandbox:sandbox_cpu_throttled:ratio{owner=%q,workload=%q})` $labels.owner $labels.workload | query | sortByLabel "sandbox" }} Look at {{ range $n, $box := . }}{{ if $n }}, {{ end }}{{ $box.Labels.sandbox | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}{{ end }}.{{ end }}
       command: |-
-        {{ range $n, $node := printf `sort_desc(topk(3, sum by (instance) (rate(sandbox_fleet_cpu_throttled_seconds_total{owner=%q,workload=%q}[5m]) > 0)))` $labels.owner $labels.workload | query }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
+        {{ range $n, $node := printf `topk(3, sum by (instance) (rate(sandbox_fleet_cpu_throttled_seconds_total{owner=%q,workload=%q}[5m]) > 0))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
       runbook: docs/runbooks.md#sandboxworkloadthrottled
   - alert: SandboxWorkloadScaleUp
     expr: workload:sandbox_scale:factor > 1
@@ -89,7 +89,7 @@ groups:
         {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} needs {{ printf "%.2f" $value }} times its capacity: CPU {{ with printf `workload:sandbox_cpu_used:ratio{owner=%q,workload=%q}` $labels.owner $labels.workload | query }}{{ . | first | value | humanizePercentage }}{{ else }}unknown{{ end }}, memory {{ with printf `workload:sandbox_memory_used:ratio{owner=%q,workload=%q}` $labels.owner $labels.workload | query }}{{ . | first | value | humanizePercentage }}{{ else }}unknown{{ end }}
       description: CPU is over 70% or memory is over 80%.
       command: |-
-        {{ range $n, $node := printf `sort_desc(topk(3, sum by (instance) (sandbox_fleet_running{owner=%q,workload=%q} > 0)))` $labels.owner $labels.workload | query }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
+        {{ range $n, $node := printf `topk(3, sum by (instance) (sandbox_fleet_running{owner=%q,workload=%q} > 0))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
       runbook: docs/runbooks.md#sandboxworkloadscaleup
   - alert: SandboxWorkloadScaleDown
     expr: workload:sandbox_scale:factor < 1
@@ -102,7 +102,7 @@ groups:
         {{ $labels.owner | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }}/{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} needs {{ printf "%.2f" $value }} times its capacity: CPU {{ with printf `workload:sandbox_cpu_used:ratio{owner=%q,workload=%q}` $labels.owner $labels.workload | query }}{{ . | first | value | humanizePercentage }}{{ else }}unknown{{ end }}, memory {{ with printf `workload:sandbox_memory_used:ratio{owner=%q,workload=%q}` $labels.owner $labels.workload | query }}{{ . | first | value | humanizePercentage }}{{ else }}unknown{{ end }}
       description: CPU is under 30% and memory is under 40%.
       command: |-
-        {{ range $n, $node := printf `sort_desc(topk(3, sum by (instance) (sandbox_fleet_running{owner=%q,workload=%q} > 0)))` $labels.owner $labels.workload | query }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
+        {{ range $n, $node := printf `topk(3, sum by (instance) (sandbox_fleet_running{owner=%q,workload=%q} > 0))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
       runbook: docs/runbooks.md#sandboxworkloadscaledown
   - alert: SandboxQuotaNear
     expr: |-
@@ -124,7 +124,7 @@ groups:
   rules:
   - alert: SandboxCPUHigh
     expr: sandbox:sandbox_cpu_used:ratio > 0.8
-    for: 1m
+    for: 30s
     labels:
       severity: info
       scope: sandbox
@@ -374,13 +374,16 @@ groups:
   - alert: SandboxExporterDatabaseSetAside
     expr: |-
       sandbox_exporter_databases_set_aside_total > 0
-      unless sandbox_exporter_databases_set_aside_total == sandbox_exporter_databases_set_aside_total offset 15m
+      and (
+        time() - sandbox_exporter_start_time_seconds < 900
+        or increase(sandbox_exporter_databases_set_aside_total[15m]) > 0
+      )
     labels:
       severity: warning
       scope: exporter
     annotations:
       summary: |-
-        The exporter at {{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} has set aside {{ printf "%.0f" $value }} corrupt databases
+        The exporter at {{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" }} set aside a corrupt database ({{ printf "%.0f" $value }} since it started)
       description: It started a new one. The older records are in the file that its log names, in the state folder.
       command: |-
         curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" http://'{{ $labels.instance | reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?" | reReplaceAll "'" `'\''` }}'/metrics | grep ^sandbox_exporter_

@@ -3,10 +3,9 @@
 from string import ascii_uppercase
 
 from grafana_foundation_sdk.cog.variants import Dataquery
-from grafana_foundation_sdk.models import bargauge, common, prometheus, stat, table, timeseries
-from grafana_foundation_sdk.models import dashboard as model
 
 from grafana.generator import spec
+from grafana.generator.sdk import bargauge, common, model, prometheus, stat, table, timeseries
 
 # Grafana does not always escape a double quote when it puts a variable into a query, so a name that has one is
 # shown, but never becomes a variable's value. This is a PromQL string.

@@ -3,10 +3,10 @@
 import json
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
-from grafana_foundation_sdk.models import dashboard as model
 
 from grafana.generator import fleet, panels, sandbox, scaling, sizing, spec
 from grafana.generator import queries as q
+from grafana.generator.sdk import model
 from sandbox_exporter.config import Thresholds
 
 _TAG = "sandbox-exporter"

@@ -74,15 +74,19 @@ def _workloads(cpu: Levels, memory: Levels) -> Table:
     )
 
 
+def _memory_in_gib(rows: str) -> str:
+    return f'{rows} / 2 ^ 30 and on (resource) label_replace(vector(1), "resource", "memory", "", "") or {rows}'
+
+
 def _quotas(near: Levels) -> Table:
     return Table(
         title="Quotas, fullest first",
-        about="Running sandboxes of all workloads, on the chosen nodes. CPU is in cores and memory in bytes.",
+        about="Running sandboxes of all workloads, on the chosen nodes. CPU is in cores and memory in GiB.",
         keys=("owner", "resource"),
         columns=(
             Column("Share", _QUOTA_SHARE, "percentunit", near),
-            Column("Used", _USED, "sishort"),
-            Column("Quota", _QUOTA, "sishort"),
+            Column("Used", _memory_in_gib(_USED)),
+            Column("Quota", _memory_in_gib(_QUOTA)),
         ),
         empty="No quotas are set",
     )

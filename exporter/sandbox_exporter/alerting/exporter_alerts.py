@@ -99,12 +99,16 @@ def _health(thresholds: Thresholds) -> list[Alert]:
         ),
         _alert(
             "SandboxExporterDatabaseSetAside",
+            # That mostly happens at start-up, so the counter is born at 1.
             """
             sandbox_exporter_databases_set_aside_total > 0
-            unless sandbox_exporter_databases_set_aside_total == sandbox_exporter_databases_set_aside_total offset 15m
+            and (
+              time() - sandbox_exporter_start_time_seconds < 900
+              or increase(sandbox_exporter_databases_set_aside_total[15m]) > 0
+            )
             """,
             0,
-            f"The exporter at {INSTANCE} has set aside {COUNT} corrupt databases",
+            f"The exporter at {INSTANCE} set aside a corrupt database ({COUNT} since it started)",
             "It started a new one. The older records are in the file that its log names, in the state folder.",
         ),
         _alert(

@@ -46,7 +46,7 @@ def _cpu(thresholds: Thresholds) -> list[Alert]:
         _alert(
             "SandboxCPUHigh",
             f"{series.CPU_USED} > {high}",
-            hold,
+            hold / 2,  # the mean has already taken most of a window to get there
             f"uses {PERCENT} of its CPU (over {thresholds.cpu_high_pct:g}%)",
             "It has little CPU to spare. That does no harm unless it is throttled too.",
         ),

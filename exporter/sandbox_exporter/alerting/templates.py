@@ -33,11 +33,11 @@ def url(instance: str = "$labels.instance", path: str = "") -> str:
 
 def list_command(nodes: str, flags: str = "") -> str:
     """One `sandboxes list` for each of the three exporters with the highest value of the query `nodes`."""
-    worst = lookup(f"sort_desc(topk(3, sum by (instance) ({nodes})))", "owner", "workload")
+    worst = lookup(f"topk(3, sum by (instance) ({nodes}))", "owner", "workload")
     # Records keep their real workload, so the names of the two catch-all series would match none.
     named = 'not (match "^_(other|unattributed)$" $labels.workload)'
     return (
-        f"{{{{ range $n, $node := {worst} }}}}{{{{ if $n }}}}; {{{{ end }}}}"
+        f'{{{{ range $n, $node := {worst} | sortByLabel "instance" }}}}{{{{ if $n }}}}; {{{{ end }}}}'
         f"sandbox-exporter sandboxes list --url {url('$node.Labels.instance')}"
         f"{{{{ if {named} }}}} --workload={word('$labels.workload')}{{{{ end }}}}{flags}{{{{ end }}}}"
     )
@@ -45,7 +45,7 @@ def list_command(nodes: str, flags: str = "") -> str:
 
 def examples(sandboxes: str) -> str:
     """A sentence that names up to three sandboxes, those with the highest value of the query."""
-    found = lookup(f"sort_desc(topk(3, {sandboxes}))", "owner", "workload")
+    found = lookup(f"topk(3, {sandboxes})", "owner", "workload") + ' | sortByLabel "sandbox"'
     return (
         f"{{{{ with {found} }}}} Look at {{{{ range $n, $box := . }}}}{{{{ if $n }}}}, {{{{ end }}}}"
         f"{text('$box.Labels.sandbox')}{{{{ end }}}}.{{{{ end }}}}"

@@ -1,0 +1,75 @@
+import subprocess
+
+import msgspec
+import pytest
+import yaml
+
+from sandbox_exporter.cli.main import main
+from sandbox_exporter.config import Thresholds
+from tests.support import ROOT
+from tests.support.programs import program
+
+
+@pytest.fixture
+def rules(capsys, tmp_path):
+    def run(*arguments, **thresholds):
+        config = tmp_path / "config.yml"
+        config.write_text(yaml.safe_dump({"thresholds": thresholds}))
+        assert main(["rules", "--config.file", str(config), *arguments]) == 0
+        return capsys.readouterr().out
+
+    return run
+
+
+def queries(text):
+    return [rule["expr"] for group in yaml.safe_load(text)["groups"] for rule in group["rules"]]
+
+
+@pytest.mark.parametrize("kind", ["recording", "alerting"])
+def test_with_no_settings_it_prints_the_committed_file(rules, kind):
+    assert rules("--only", kind) == (ROOT / f"alerts/{kind}.rules.yml").read_text()
+
+
+# The rules average over time, not over the exporter's own samples.
+@pytest.mark.parametrize("name", [name for name in Thresholds.__struct_fields__ if name != "autoscale_samples"])
+def test_every_threshold_changes_a_query(rules, name):
+    assert queries(rules(**{name: int(getattr(Thresholds(), name)) + 1})) != queries(rules())
+
+
+@pytest.mark.parametrize("percent", [0, 0.001, 100])
+@pytest.mark.parametrize("window", ["500ms", "90.5s", "2h"])
+def test_extreme_thresholds_still_give_valid_rules(rules, percent, window):
+    settings = {name: percent for name in msgspec.structs.asdict(Thresholds()) if name.endswith("_pct")}
+    text = rules(findings_window=window, **settings)
+    result = subprocess.run(
+        [program("promtool"), "check", "rules", "/dev/stdin"], input=text, text=True, capture_output=True
+    )
+    assert result.returncode == 0, result.stderr
+
+
+def test_a_prometheus_rule_holds_the_same_groups(rules):
+    resource = yaml.safe_load(rules("--format", "PrometheusRule", "--label", "release=1.0"))
+    assert (resource["apiVersion"], resource["kind"]) == ("monitoring.coreos.com/v1", "PrometheusRule")
+    assert resource["metadata"]["labels"]["release"] == "1.0"
+    assert resource["spec"] == yaml.safe_load(rules())
+
+
+def test_a_runbook_url_links_each_alert_to_its_section(rules):
+    first = yaml.safe_load(rules("--only", "alerting", "--runbook-url", "https://wiki.example/runbooks"))["groups"][0]
+    assert first["rules"][0]["annotations"]["runbook_url"] == "https://wiki.example/runbooks#sandboxoomkilled"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "remedy"),
+    [
+        (["--label", "release=prometheus"], "--format prometheusrule"),
+        (["--format", "prometheusrule", "--label", "release"], "release=prometheus"),
+        (["--runbook-url", "wiki/{{ .Value }}"], "https://HOST"),
+        (["--config.file", "/no/such/file"], "check the path"),
+    ],
+)
+def test_bad_input_gets_one_line_and_no_rules(capsys, arguments, remedy):
+    assert main(["rules", *arguments]) == 2
+    out, error = capsys.readouterr()
+    assert (out, error.count("\n")) == ("", 1)
+    assert remedy in error
