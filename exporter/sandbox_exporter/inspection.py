@@ -33,7 +33,7 @@ def inspect(target: Target, thresholds: Thresholds) -> tuple[Record, Sample]:
     require_readable(target, sample)
     life = Life(sample, clock.monotonic_at(target.started_at))
     has_ended = sample.populated == 0 and bool(sample.cpu_usage)
-    ending = judge_by_cgroup(life, fatal_kills=bool(life.oom_kills)) if has_ended else None
+    ending = judge_by_cgroup(life) if has_ended else None
     record = life.record(
         target.identity,
         uid=new_uid(),

@@ -134,6 +134,7 @@ class Usage(Struct, frozen=True, kw_only=True):
     memory_peak_bytes: int | None = None  # page cache included
     memory_peak_sampled: bool = False  # the highest reading, for want of the kernel's own peak
     memory_unreclaimable_peak_bytes: int | None = None  # the highest reading, so a lower bound
+    memory_cache_peak_bytes: int | None = None  # the highest reading of what could be reclaimed
     oom_kills: int | None = None
     exact: bool = True  # false where the last reading came too late
     source: SourceName | None = None

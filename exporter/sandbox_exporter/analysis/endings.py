@@ -6,12 +6,10 @@ from sandbox_exporter.analysis.life import Life
 from sandbox_exporter.model import SIGKILL_EXIT_CODE, Ending
 
 
-
-def judge_by_cgroup(life: Life, *, fatal_kills: bool, exact: bool = True) -> Ending:
-    """`fatal_kills` says that there were OOM kills which the sandbox was not seen to outlive."""
+def judge_by_cgroup(life: Life, *, exact: bool = True) -> Ending:
     if life.group_killed:
         return Ending(reason="OOMKilled", source="cgroup", message="The kernel killed it for lack of memory.")
-    if fatal_kills:
+    if life.undecided_kills:
         return Ending(reason="OOMKilled", source="cgroup", message="It ended on a kill for lack of memory.")
     message = "Its last process exited." if exact else "Its cgroup was removed before the last reading."
     return Ending(reason="Exited", source="cgroup", message=message)

@@ -62,7 +62,7 @@ def _fanout(evidence: Evidence, thresholds: Thresholds) -> Finding | None:
     return Finding(
         id="cpu_fanout",
         severity="warning" if _throttled_pct(evidence.span) > thresholds.throttled_binding_pct else "info",
-        evidence=f"Tools see {visible} CPUs, but the quota is {format_cores(limit)}, so they may start too many workers.",
+        evidence=f"Tools see {visible} CPUs, but the quota is {format_cores(limit)}, so workers multiply.",
         action='Run `eval "$(sandbox-exporter env)"`, and pass a worker count to tools that ignore the environment.',
     )
 
@@ -151,6 +151,8 @@ def _pids(evidence: Evidence, thresholds: Thresholds) -> Finding | None:
     return Finding(
         id="pids_exhausted",
         severity="critical" if refused else "warning",
-        evidence=f"{refused} {'fork' if refused == 1 else 'forks'} failed at {at}." if refused else f"At {pids} of {at}.",
-        action="Look for leaked processes or an unbounded thread pool. Raise the pids limit only if they are all needed.",
+        evidence=f"{refused} {'fork' if refused == 1 else 'forks'} failed at {at}."
+        if refused
+        else f"At {pids} of {at}.",
+        action="Look for leaked processes or an unbounded thread pool. Raise the pids limit only if all are needed.",
     )

@@ -6,11 +6,10 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from sandbox_exporter.analysis.findings import Evidence, findings
-from sandbox_exporter.analysis.span import between, birth, growth, throttled_between
+from sandbox_exporter.analysis.span import Span, between, birth, growth, throttled_between
 from sandbox_exporter.clock import to_iso
 from sandbox_exporter.config import Thresholds
 from sandbox_exporter.model import Ending, Finding, Identity, Record, Sample, Size, Usage, finite
-
 
 N = TypeVar("N", int, float)
 
@@ -22,11 +21,14 @@ def new_uid() -> str:
 class Life:
     __slots__ = (
         "_before",
+        "_outlived_group_kills",
         "_previous",
+        "cache_peak",
         "cpu_peak",
         "cpu_seconds",
         "known",
         "oom_kills",
+        "outlived_kills",
         "sampled_peak",
         "throttled_seconds",
         "unreclaimable_peak",
@@ -41,9 +43,12 @@ class Life:
         self.cpu_seconds: float | None = None
         self.throttled_seconds: float | None = None
         self.oom_kills: int | None = None
+        self.outlived_kills = 0
+        self._outlived_group_kills = self._before.oom_group_kills or 0
         self.cpu_peak: float | None = None
         self.sampled_peak: int | None = None
         self.unreclaimable_peak: int | None = None
+        self.cache_peak: int | None = None
         self.observe(first)
         self.known = first
 
@@ -60,8 +65,11 @@ class Life:
         usage, held = sample.memory_usage, sample.memory_unreclaimable
         if usage is not None and usage >= (self.sampled_peak or 0):
             self.sampled_peak = usage
-        if held is not None and held >= (self.unreclaimable_peak or 0):
-            self.unreclaimable_peak = held
+        if usage is not None and held is not None:
+            if held >= (self.unreclaimable_peak or 0):
+                self.unreclaimable_peak = held
+            if usage - held >= (self.cache_peak or 0):
+                self.cache_peak = usage - held
         # A file that fails once was caught being rewritten or removed. One that fails twice is broken.
         if not sample.unreadable or sample.unreadable == self._previous.unreadable or known is before:
             throttled = throttled_between(known, sample)
@@ -81,10 +89,12 @@ class Life:
         if oom_kills:
             self.oom_kills = (self.oom_kills or 0) + oom_kills
 
-    def resume(self, earlier: Usage) -> None:
-        """Takes over the sampled peaks that an earlier exporter saw."""
+    def resume(self, earlier: Usage, started: float) -> None:
+        """Takes over the start and the sampled peaks that an earlier exporter saw."""
+        self._before = replace(self._before, at=started)
         self.cpu_peak = earlier.cpu_peak_cores
         self.unreclaimable_peak = _larger(self.unreclaimable_peak, earlier.memory_unreclaimable_peak_bytes)
+        self.cache_peak = _larger(self.cache_peak, earlier.memory_cache_peak_bytes)
         self.sampled_peak = _larger(self.sampled_peak, earlier.memory_peak_bytes)
 
     @property
@@ -96,15 +106,25 @@ class Life:
     def memory_peak(self) -> int | None:
         return self.sampled_peak if self.peak_is_sampled else self.known.memory_peak
 
+    def outlive_kills(self) -> None:
+        """Notes that the sandbox has lived on after every kill so far."""
+        self.outlived_kills, self._outlived_group_kills = self.oom_kills or 0, self.known.oom_group_kills or 0
+
+    @property
+    def undecided_kills(self) -> int:
+        return (self.oom_kills or 0) - self.outlived_kills
+
     @property
     def group_killed(self) -> bool:
-        return bool(growth(self._before.oom_group_kills, self.known.oom_group_kills))
+        return (self.known.oom_group_kills or 0) > self._outlived_group_kills
+
+    def span(self) -> Span:
+        whole = between(self._before, self.known)
+        return replace(whole, cpu_throttled=self.throttled_seconds, oom_kills=self.oom_kills)
 
     def findings(self, thresholds: Thresholds, *, oom_killed: bool = False) -> tuple[Finding, ...]:
-        span = replace(
-            between(self._before, self.known), cpu_throttled=self.throttled_seconds, oom_kills=self.oom_kills
-        )
-        return findings(Evidence(self.known, span, self.memory_peak, self.unreclaimable_peak, oom_killed), thresholds)
+        evidence = Evidence(self.known, self.span(), self.memory_peak, self.unreclaimable_peak, oom_killed)
+        return findings(evidence, thresholds)
 
     def record(
         self,
@@ -144,6 +164,7 @@ class Life:
                 memory_peak_bytes=self.memory_peak,
                 memory_peak_sampled=self.peak_is_sampled and self.memory_peak is not None,
                 memory_unreclaimable_peak_bytes=self.unreclaimable_peak,
+                memory_cache_peak_bytes=self.cache_peak,
                 oom_kills=self.oom_kills,
                 exact=exact,
                 source=sample.source,

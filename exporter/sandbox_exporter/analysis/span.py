@@ -51,7 +51,7 @@ class Span(Struct, frozen=True, gc=False):
 
 def birth(first: Sample, at: float) -> Sample:
     """The reading that a new cgroup would have given: every counter that it has, at 0."""
-    counters = {name: 0 for name in _COUNTERS}
+    counters = dict.fromkeys(_COUNTERS, 0)
     quota_usage = None if first.cpu_quota_usage is None else 0
     return Sample(at, first.source, cpu_quota_usage=quota_usage, **counters)  # type: ignore[arg-type]
 

@@ -38,8 +38,9 @@ class Table:
 class Descriptors:
     """How many more descriptors may be held open. With none, every reading opens its files."""
 
-    def __init__(self, spare: int = 0) -> None:
+    def __init__(self, spare: int = 0, reserved: int = 0) -> None:
         self.spare = spare
+        self.reserved = reserved
 
     @classmethod
     def leaving(cls, reserved: int) -> "Descriptors":
@@ -48,7 +49,8 @@ class Descriptors:
         if hard != resource.RLIM_INFINITY:
             soft = hard
             resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-        return cls(soft - min(reserved, soft // 2))
+        reserved = min(reserved, soft // 2)
+        return cls(soft - reserved, reserved)
 
 
 class CgroupFiles:
@@ -128,7 +130,9 @@ class CgroupFiles:
         finally:
             os.close(folder)
         # The kernel removes a cgroup's files before its folder.
-        lost = any(now == _UNSUPPORTED and isinstance(old, bytes) for now, old in zip(contents, self._contents, strict=True))
+        lost = any(
+            now == _UNSUPPORTED and isinstance(old, bytes) for now, old in zip(contents, self._contents, strict=True)
+        )
         if lost and inode_of(self.path) != self._inode:
             raise Gone(self.path)
         return contents

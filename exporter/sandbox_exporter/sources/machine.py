@@ -2,6 +2,7 @@
 
 import psutil
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sandbox_exporter.model import UNLIMITED, Sample
 from sandbox_exporter.sources import procfs
@@ -55,9 +56,13 @@ class Machine:
         return Host(self._cpus, _cpu_seconds(), memory.total, memory.available, *disk_space("/"), *network)
 
     def read(self, now: float) -> Sample:
+        (size, available), (received, sent) = disk_space("/"), _network_bytes()
+        sample = self.read_use(now)
+        return replace(sample, network_received=received, network_sent=sent, disk_size=size, disk_available=available)
+
+    def read_use(self, now: float) -> Sample:
+        """CPU and memory alone."""
         memory = psutil.virtual_memory()
-        disk_size, disk_available = disk_space("/")
-        received, sent = _network_bytes()
         return Sample(
             now,
             "psutil",
@@ -70,8 +75,4 @@ class Machine:
             memory_unreclaimable=memory.total - memory.available,
             memory_limit=UNLIMITED,
             memory_capacity=memory.total,
-            network_received=received,
-            network_sent=sent,
-            disk_size=disk_size,
-            disk_available=disk_available,
         )

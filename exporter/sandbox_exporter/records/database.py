@@ -1,0 +1,230 @@
+"""Records in SQLite. `serve`, `run` and the commands that read may all have the file open at once."""
+
+import contextlib
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from sandbox_exporter.errors import UserError
+from sandbox_exporter.model import Record
+
+SCHEMA_VERSION = 1
+FILE_NAME = "records.db"
+FILTERS = ("owner", "workload", "phase", "reason")
+
+_SCHEMA = """
+CREATE TABLE records (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT,
+    uid TEXT NOT NULL UNIQUE,
+    id TEXT NOT NULL, pod TEXT, container_id TEXT,
+    owner TEXT NOT NULL, workload TEXT NOT NULL, phase TEXT NOT NULL, reason TEXT,
+    written_at REAL NOT NULL,
+    lease TEXT, cgroup TEXT,
+    document TEXT NOT NULL
+);
+CREATE TABLE outputs (uid TEXT PRIMARY KEY REFERENCES records (uid) ON DELETE CASCADE, output BLOB NOT NULL);
+CREATE INDEX by_id ON records (id);
+CREATE INDEX by_pod ON records (pod) WHERE pod IS NOT NULL;
+CREATE INDEX by_container ON records (container_id) WHERE container_id IS NOT NULL;
+CREATE INDEX by_owner ON records (owner);
+CREATE INDEX by_workload ON records (workload);
+CREATE INDEX by_reason ON records (reason);
+CREATE INDEX by_owner_workload ON records (owner, workload);
+CREATE INDEX by_owner_reason ON records (owner, reason);
+CREATE INDEX by_workload_reason ON records (workload, reason);
+CREATE INDEX unended ON records (seq) WHERE phase != 'terminated';
+CREATE INDEX by_age ON records (written_at) WHERE phase = 'terminated'
+"""
+_SAVE = """
+INSERT INTO records (uid, id, pod, container_id, owner, workload, phase, reason, written_at, lease, cgroup, document)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+ON CONFLICT (uid) DO UPDATE SET
+    (id, pod, container_id, owner, workload, phase, reason, written_at, lease, cgroup, document) =
+    (excluded.id, excluded.pod, excluded.container_id, excluded.owner, excluded.workload, excluded.phase,
+     excluded.reason, excluded.written_at, excluded.lease, excluded.cgroup, excluded.document)
+WHERE records.phase != 'terminated' OR excluded.phase = 'terminated' OR records.reason = 'Lost'
+"""
+_PRUNE = """
+DELETE FROM records WHERE seq IN
+    (SELECT seq FROM records WHERE phase = 'terminated' AND written_at < ? ORDER BY written_at LIMIT ?)
+"""
+_PRUNE_BATCH = 200
+_decode = msgspec.json.Decoder(Record).decode
+
+
+class Entry(NamedTuple):
+    """A record with what is needed to tell, later, whether its sandbox still runs."""
+
+    record: Record
+    written_at: float
+    lease: str | None = None  # held by the process that will write its end
+    cgroup: str | None = None
+
+
+class Page(NamedTuple):
+    records: list[Record]
+    next_cursor: int | None
+
+
+def is_corruption(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class Database:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+        try:
+            self._prepare()
+        except BaseException:
+            self._db.close()
+            raise
+
+    @classmethod
+    def open(cls, state_dir: str) -> "Database":
+        """Makes the folder and the file where needed, private to the user."""
+        os.makedirs(state_dir, mode=0o700, exist_ok=True)
+        path = os.path.join(state_dir, FILE_NAME)
+        # Only a new file: closing any descriptor of one in use would drop this process's locks on it.
+        with contextlib.suppress(FileExistsError):
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        return cls(path)
+
+    @classmethod
+    def open_existing(cls, state_dir: str) -> "Database | None":
+        path = os.path.join(state_dir, FILE_NAME)
+        try:
+            os.stat(path)
+            return cls(path)
+        except FileNotFoundError:
+            return None
+        except (OSError, sqlite3.Error) as error:
+            raise UserError(f"cannot open {path}: {error}; check --state-dir, or ask the exporter by --url") from error
+
+    def close(self) -> None:
+        self._db.close()
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Holds the write lock, so that what is read inside stays true. It may be nested."""
+        if self._db.in_transaction:
+            yield
+            return
+        self._db.execute("BEGIN IMMEDIATE")
+        with self._db:
+            yield
+
+    def save(self, entries: Iterable[Entry]) -> None:
+        rows = [
+            (
+                *(record.uid, record.id, record.source.pod, record.source.container_id),
+                *(record.owner, record.workload, record.phase, record.reason, written_at, lease, cgroup),
+                msgspec.json.encode(record).decode(),
+            )
+            for record, written_at, lease, cgroup in entries
+        ]
+        with self.transaction():
+            self._db.executemany(_SAVE, rows)
+
+    def save_output(self, uid: str, output: bytes) -> None:
+        self._db.execute("INSERT OR REPLACE INTO outputs VALUES (?, ?)", (uid, output))
+
+    def output(self, uid: str) -> bytes | None:
+        row = self._db.execute("SELECT output FROM outputs WHERE uid = ?", (uid,)).fetchone()
+        return bytes(row[0]) if row else None
+
+    def get(self, uid: str) -> Record | None:
+        return self._first("uid = ?", uid)
+
+    def newest(self, name: str) -> Record | None:
+        """By id, else by pod name, else by container id or at least 12 digits of it."""
+        return (
+            self._first("id = ?", name)
+            or self._first("pod = ?", name)
+            or (self._first("container_id >= ? AND container_id < ?", name, f"{name}g") if len(name) >= 12 else None)
+        )
+
+    def with_id(self, sandbox_id: str) -> list[Record]:
+        """Every record with exactly this id, oldest first."""
+        rows = self._db.execute("SELECT document FROM records WHERE id = ? ORDER BY seq", (sandbox_id,))
+        return [_decode(row[0]) for row in rows]
+
+    def page(self, filters: Mapping[str, str], *, limit: int, cursor: int | None = None) -> Page:
+        """Newest first. `filters` has keys from FILTERS."""
+        conditions = [f"{column} = :{column}" for column in FILTERS if column in filters]
+        table = "records"
+        if filters.get("phase", "terminated") != "terminated":
+            table, conditions = "records INDEXED BY unended", [*conditions, "phase != 'terminated'"]
+        rows = self._db.execute(
+            f"SELECT seq, document FROM {table} WHERE {' AND '.join(['seq < :cursor', *conditions])} "
+            "ORDER BY seq DESC LIMIT :limit",
+            {**filters, "cursor": (1 << 63) - 1 if cursor is None else cursor, "limit": limit + 1},
+        ).fetchall()
+        return Page([_decode(row[1]) for row in rows[:limit]], rows[limit - 1][0] if len(rows) > limit else None)
+
+    def scan(self) -> Iterator[Record]:
+        """Every record, oldest first."""
+        return (_decode(row[0]) for row in self._db.execute("SELECT document FROM records ORDER BY seq"))
+
+    def unended(self) -> list[Entry]:
+        rows = self._db.execute("SELECT document, written_at, lease, cgroup FROM records WHERE phase != 'terminated'")
+        return [Entry(_decode(document), *rest) for document, *rest in rows]
+
+    def delete(self, uid: str) -> None:
+        self._db.execute("DELETE FROM records WHERE uid = ?", (uid,))
+
+    def prune(self, *, before: float, max_bytes: int) -> bool:
+        """Removes one batch of the oldest ended records, if too old or past the size. True while there may be more."""
+        pages, free, size = (self._pragma(name) for name in ("page_count", "freelist_count", "page_size"))
+        cutoff = float("inf") if (pages - free) * size > max_bytes else before
+        return self._db.execute(_PRUNE, (cutoff, _PRUNE_BATCH)).rowcount == _PRUNE_BATCH
+
+    def _first(self, condition: str, *values: str) -> Record | None:
+        query = f"SELECT document FROM records WHERE seq = (SELECT max(seq) FROM records WHERE {condition})"
+        row = self._db.execute(query, values).fetchone()
+        return _decode(row[0]) if row else None
+
+    def _pragma(self, name: str) -> int:
+        return int(self._db.execute(f"PRAGMA {name}").fetchone()[0])
+
+    def _prepare(self) -> None:
+        version = self._pragma("user_version")
+        if version > SCHEMA_VERSION:
+            raise UserError(
+                f"{self.path} has format {version}, and this version reads up to {SCHEMA_VERSION}; "
+                "upgrade sandbox-exporter, or give another --state-dir"
+            )
+        # With a write-ahead log, NORMAL loses nothing to a crash of the process, and needs no fsync per record.
+        self._db.executescript("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
+        if version == 0:
+            self._use_write_ahead_log()
+            with self.transaction():
+                if self._pragma("user_version") == 0:
+                    for statement in _SCHEMA.split(";"):
+                        self._db.execute(statement)
+                    self._db.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
+
+    def _use_write_ahead_log(self) -> None:
+        """SQLite does not wait for the lock that this needs, and many `run`s may be first at once."""
+        for attempts_left in range(600, -1, -1):
+            try:
+                self._db.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or not attempts_left:
+                    raise
+                time.sleep(0.05)
+
+
+def set_aside(state_dir: str) -> str:
+    """Moves a corrupt database out of the way, whole, and gives its new path."""
+    path = os.path.join(state_dir, FILE_NAME)
+    aside = f"{path}.corrupt-{time.strftime('%Y%m%dT%H%M%S')}-{os.urandom(2).hex()}"
+    for suffix in ("-wal", "-shm", ""):
+        with contextlib.suppress(FileNotFoundError):
+            os.rename(path + suffix, aside + suffix)
+    return aside
