@@ -1,0 +1,114 @@
+"""What all sources of names share: the questions that they answer, selectors, and labels."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from typing import Generic, NamedTuple, TypeVar
+
+from sandbox_exporter.config import Labels
+from sandbox_exporter.discovery.layouts import Candidate
+from sandbox_exporter.errors import UserError
+from sandbox_exporter.model import Ending, Identity, Origin
+from sandbox_exporter.sources.locate import named_by_folder
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+OPENSANDBOX_ID = "opensandbox.io/id"
+MAX_NAME = 253
+_SECRET_LABELS = ("opensandbox.io/egress-auth-token", "opensandbox.io/secure-access-token")
+
+
+class Namer:
+    """Names plain folders. The runtimes' namers extend it."""
+
+    # Set by the fleet. Called with a container id or a pod UID when there is news of it.
+    on_news: Callable[[str], None] = staticmethod(lambda key: None)
+
+    def name(self, candidate: Candidate, *, overdue: bool) -> Identity | None:
+        """None for what is no sandbox, or not known to be one yet. Once `overdue`, a poor name beats none."""
+        return named_by_folder("/".join(candidate.parts))
+
+    def ending(self, candidate: Candidate, created_at: float) -> Ending | None:
+        """The runtime's word on the run whose cgroup was made at that Unix time."""
+        return None
+
+    def patience(self) -> float:
+        """How many seconds to wait for that word."""
+        return 0
+
+    def rescan(self) -> None:
+        pass
+
+
+class Selectors(NamedTuple):
+    namespaces: frozenset[str] = frozenset()
+    containers: frozenset[str] = frozenset()
+    labels: tuple[tuple[str, str | None], ...] = ()  # all must hold; None asks only that the label is there
+
+    def admit(self, origin: Origin, labels: Mapping[str, str]) -> bool:
+        return (
+            (not self.namespaces or origin.namespace in self.namespaces)
+            and (not self.containers or origin.container in self.containers)
+            and all(key in labels and value in (None, labels[key]) for key, value in self.labels)
+        )
+
+
+class Policy:
+    """Turns what a runtime knows into an identity, by the user's selectors and label mapping."""
+
+    def __init__(self, mapping: Labels, selectors: Selectors) -> None:
+        self._mapping = mapping
+        self._selectors = selectors
+        self._wanted = {*mapping.owner, *mapping.workload, *mapping.task, *mapping.export}
+        if secrets := self._wanted.intersection(_SECRET_LABELS):
+            raise UserError(f"the label {min(secrets)} holds a secret; remove it from `labels` in the config")
+        self._wanted |= {OPENSANDBOX_ID, *(key for key, _ in selectors.labels)}
+
+    def keep(self, labels: Mapping[str, str], *also: str) -> dict[str, str]:
+        """Labels may hold secrets, so the others are dropped as they arrive."""
+        return {key: value[:MAX_NAME] for key, value in labels.items() if key in self._wanted or key in also}
+
+    def identity(self, name: str, origin: Origin, labels: Mapping[str, str], *, workload: str) -> Identity | None:
+        if not self._selectors.admit(origin, labels):
+            return None
+        return Identity(
+            id=name[:MAX_NAME],
+            owner=first_label(labels, self._mapping.owner) or origin.namespace or "default",
+            workload=first_label(labels, self._mapping.workload) or workload,
+            task=first_label(labels, self._mapping.task),
+            origin=origin,
+            labels={key: labels[key] for key in self._mapping.export if key in labels},
+        )
+
+
+def first_label(labels: Mapping[str, str], keys: tuple[str, ...]) -> str | None:
+    return next(filter(None, map(labels.get, keys)), None)
+
+
+def runtime_exit(exit_code: int) -> Ending:
+    return Ending(reason="Exited", source="runtime", exit_code=exit_code, message=f"It exited with code {exit_code}.")
+
+
+def runtime_oom(exit_code: int) -> Ending:
+    return Ending(
+        reason="OOMKilled", source="runtime", message=f"Killed for lack of memory, with exit code {exit_code}."
+    )
+
+
+class Recollection(Generic[K, V]):
+    """What exists now, and the last few thousand things that have gone, whose ends may still need a name."""
+
+    def __init__(self, remembered: int = 5000) -> None:
+        self.present: dict[K, V] = {}
+        self._gone: OrderedDict[K, V] = OrderedDict()
+        self._remembered = remembered
+
+    def get(self, key: K) -> V | None:
+        return self.present.get(key) or self._gone.get(key)
+
+    def retire(self, *keys: K) -> None:
+        for key in keys:
+            if key in self.present:
+                self._gone[key] = self.present.pop(key)
+        while len(self._gone) > self._remembered:
+            self._gone.popitem(last=False)
