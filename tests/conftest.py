@@ -1,5 +1,7 @@
 from tests.support import guest, guest_plugin
 
+pytest_plugins = ["tests.support.fixtures"]
+
 
 def pytest_configure(config):
     guest_plugin.register(config)

@@ -56,3 +56,8 @@ def add_one_sandbox(parser: argparse.ArgumentParser) -> argparse._MutuallyExclus
     selectors.add_argument("--pid", type=int, help="the sandbox that this process is in")
     add_roots(parser)
     return selectors
+
+
+def default_address() -> str:
+    """Inside OpenSandbox, execd owns the usual port."""
+    return f"127.0.0.1:{44773 if os.environ.get('OPENSANDBOX_ID') else 44772}"

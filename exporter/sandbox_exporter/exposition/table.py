@@ -4,6 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from sandbox_exporter.fleet import totals
+from sandbox_exporter.model import REASONS
+
 
 class Metric(Struct, frozen=True):
     name: str
@@ -91,9 +94,7 @@ ENDED = Metric("sandbox_ended", "", "1 once it has ended.", ("reason",))
 FLEET = Group("Per workload, with the sandboxes that no scrape saw", ("owner", "workload"), (
     Metric("sandbox_fleet_running", "running", "Sandboxes running now."),
     Metric("sandbox_fleet_started_total", "started", "Sandboxes seen to run, those found at start-up included."),
-    Metric("sandbox_fleet_ended_total",
-           {"Exited": "exited", "OOMKilled": "oom_killed", "Timeout": "timed_out", "Terminated": "terminated",
-            "Failed": "failed", "Lost": "lost"},
+    Metric("sandbox_fleet_ended_total", {reason: f"ended.{reason}" for reason in REASONS},
            "Sandboxes that ended.", ("reason",)),
     Metric("sandbox_fleet_oom_kills_total", "oom_kills", "Processes killed for lack of memory."),
     Metric("sandbox_fleet_oom_child_kills_total", "oom_child_kills", "Those kills that the sandbox outlived."),
@@ -103,13 +104,13 @@ FLEET = Group("Per workload, with the sandboxes that no scrape saw", ("owner", "
     Metric("sandbox_fleet_allocated_cores", "allocated_cores", "The CPU limits of running sandboxes, summed."),
     Metric("sandbox_fleet_allocated_bytes", "allocated_bytes", "The memory limits of running sandboxes, summed."),
     Metric("sandbox_fleet_lifetime_seconds", "lifetime", "How long ended sandboxes ran.",
-           buckets=(1, 5, 15, 60, 300, 900, 3600, 14400)),
+           buckets=totals.LIFETIME_BUCKETS),
     Metric("sandbox_fleet_memory_peak_bytes", "memory_peak", "Peak memory of ended sandboxes, page cache included.",
-           buckets=tuple(1 << power for power in range(24, 37))),
+           buckets=totals.MEMORY_BUCKETS),
     Metric("sandbox_fleet_memory_peak_limit_ratio", "peak_over_limit", "That peak over the memory limit.",
-           buckets=(0.1, 0.25, 0.5, 0.75, 0.9, 0.99)),
+           buckets=totals.PEAK_RATIO_BUCKETS),
     Metric("sandbox_fleet_cpu_throttled_ratio", "throttled_share",
-           "Throttled / (used + throttled) CPU time of ended sandboxes.", buckets=(0.01, 0.05, 0.1, 0.3, 0.5, 0.75)),
+           "Throttled / (used + throttled) CPU time of ended sandboxes.", buckets=totals.THROTTLED_BUCKETS),
 ))
 
 # Fields of `config.Quota`. Every node reports the same value.
@@ -154,7 +155,9 @@ EXPORTER = Group("The exporter", (), (
     Metric("sandbox_exporter_streams", "streams", "Open streams and waits."),
     Metric("sandbox_exporter_clients_dropped_total", "clients_dropped", "Clients refused at a cap or dropped as slow."),
 ))
-BUILD_INFO = Metric("sandbox_exporter_build_info", "", "1, with the exporter's version.", ("version", "python"))
+BUILD_INFO = Metric("sandbox_exporter_build_info", "",
+                    "1. The `mode` is `sidecar` where the exporter watches one sandbox or pod, else `node`.",
+                    ("version", "python", "mode"))
 # fmt: on
 
 GROUPS = (

@@ -1,0 +1,120 @@
+"""A blocking client of an exporter, or of anything else that streams snapshots."""
+
+import http.client
+import os
+import urllib.error
+import urllib.parse
+import urllib.request
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+import msgspec
+
+from sandbox_exporter import credentials
+from sandbox_exporter.errors import UserError
+from sandbox_exporter.model import Record
+
+T = TypeVar("T")
+
+_MAX_LINE_BYTES = 1 << 20
+_MAX_BODY_BYTES = 256 << 20
+
+
+class Unreachable(UserError):
+    """The connection failed or broke. Trying again may help."""
+
+
+class Refused(UserError):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """A redirect would hand the token to another host."""
+
+    def redirect_request(self, *args: Any) -> None:
+        return None
+
+
+def sandbox_path(sandbox_id: str, tail: str = "") -> str:
+    return f"/v1/sandboxes/{urllib.parse.quote(sandbox_id, safe='', errors='replace')}{tail}"
+
+
+class Client:
+    def __init__(self, url: str, *, admin: bool = False, environ: Mapping[str, str] = os.environ) -> None:
+        """The admin token is sent only where it is needed, or is the only one."""
+        try:
+            parts = urllib.parse.urlsplit(url if "://" in url else f"http://{url}")
+            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            valid = False
+        if not valid or "@" in parts.netloc:
+            raise UserError(f"the URL must look like http://HOST:PORT; a token goes in {credentials.READ_TOKEN}")
+        self.url = parts.geturl().rstrip("/")
+        names = [credentials.READ_TOKEN, credentials.ADMIN_TOKEN, credentials.EXECD_TOKEN]
+        self._needed = credentials.ADMIN_TOKEN if admin else credentials.READ_TOKEN
+        token = next(filter(None, (credentials.token(environ, name) for name in [self._needed, *names])), None)
+        self._headers = {"Authorization": f"Bearer {token}", "X-EXECD-ACCESS-TOKEN": token} if token else {}
+        self._opener = urllib.request.build_opener(_NoRedirects)
+
+    def open(
+        self, path: str, *, method: str = "GET", body: object = None, timeout: float | None = 30
+    ) -> http.client.HTTPResponse:
+        data = None if body is None else msgspec.json.encode(body)
+        headers = self._headers | {"Accept": "application/json, text/event-stream", "Content-Type": "application/json"}
+        try:
+            request = urllib.request.Request(self.url + path, data, headers, method=method)
+            response: http.client.HTTPResponse = self._opener.open(request, timeout=timeout)
+        except urllib.error.HTTPError as error:
+            with error:
+                raise Refused(self._explain(error.code, error.read(4096)), error.code) from error
+        except (OSError, http.client.HTTPException, ValueError) as error:
+            raise self._unreachable(error) from error
+        return response
+
+    def request(self, path: str, shape: type[T], *, method: str = "GET", body: object = None) -> T:
+        with self.open(path, method=method, body=body) as response:
+            return self._decode(response, shape)
+
+    def get(self, path: str) -> Any:
+        return self.request(path, object)
+
+    def records(self, **filters: str | None) -> Iterator[Record]:
+        """Newest first, through every page."""
+        query = {"limit": "200"} | {name: value for name, value in filters.items() if value}
+        while True:
+            with self.open(f"/v1/sandboxes?{urllib.parse.urlencode(query, errors='replace')}") as response:
+                page, cursor = self._decode(response, list[Record]), response.headers.get("X-Next-Cursor")
+            yield from page
+            if not cursor or cursor == query.get("cursor"):
+                return
+            query["cursor"] = cursor
+
+    def stream(self, path: str, *, timeout: float | None = 30) -> Iterator[bytes]:
+        """Lines as they come, with their endings."""
+        with self.open(path, timeout=timeout) as response:
+            try:
+                yield from iter(lambda: response.readline(_MAX_LINE_BYTES), b"")
+            except (OSError, http.client.HTTPException) as error:
+                raise self._unreachable(error) from error
+
+    def _decode(self, response: http.client.HTTPResponse, shape: type[T]) -> T:
+        try:
+            return msgspec.json.decode(response.read(_MAX_BODY_BYTES) or b"null", type=shape)
+        except (OSError, http.client.HTTPException) as error:
+            raise self._unreachable(error) from error
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise UserError(f"{self.url} does not answer as an exporter does ({error}); check the URL") from error
+
+    def _unreachable(self, error: Exception) -> Unreachable:
+        cause = getattr(error, "reason", error)
+        return Unreachable(f"cannot reach {self.url}: {getattr(cause, 'strerror', None) or cause}; is `serve` running?")
+
+    def _explain(self, status: int, body: bytes) -> str:
+        try:
+            answer = msgspec.json.decode(body, type=dict[str, Any])
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            answer = {}
+        said = answer.get("error") or answer.get("message") or "check the URL"
+        return f"{self.url} answered {status}: {said}" + (f"; set {self._needed}" if status == 401 else "")

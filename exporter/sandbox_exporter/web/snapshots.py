@@ -1,0 +1,74 @@
+"""A sandbox's snapshot, once or as a stream."""
+
+import asyncio
+
+import msgspec
+from aiohttp import web
+
+from sandbox_exporter.analysis.snapshot import IncompleteReading
+from sandbox_exporter.fleet.monitor import Monitor
+from sandbox_exporter.fleet.sandbox import Sandbox
+from sandbox_exporter.web.answers import failed_reading
+from sandbox_exporter.web.streams import Channel, Streams
+
+_FRESH_SECONDS = 0.005  # requests this close together share a reading
+_LEAST_SPAN_SECONDS = 0.2  # CPU use is a rate, so the very first snapshot waits for a second reading
+_encode = msgspec.json.Encoder().encode
+
+
+class Ended(Exception):
+    pass
+
+
+class Snapshots:
+    def __init__(self, monitor: Monitor, streams: Streams) -> None:
+        self._clock = monitor.clock
+        self._streams = streams
+        self._channels: dict[Sandbox, Channel] = {}
+        self._last: tuple[Sandbox | None, float, bytes] = (None, 0, b"")
+        monitor.on_tick.append(self._broadcast)
+
+    async def once(self, sandbox: Sandbox) -> web.Response:
+        return web.Response(body=await self._fresh(sandbox), content_type="application/json")
+
+    async def watch(self, request: web.Request, sandbox: Sandbox) -> web.StreamResponse:
+        first = _event(await self._fresh(sandbox))
+        channel = self._channels.setdefault(sandbox, Channel())
+        sandbox.watchers += 1
+        try:
+            return await self._streams.serve(request, channel, lambda: first)
+        finally:
+            sandbox.watchers -= 1
+            if not sandbox.watchers:
+                del self._channels[sandbox]
+
+    async def _fresh(self, sandbox: Sandbox) -> bytes:
+        now, (subject, taken, body) = self._clock.monotonic(), self._last
+        if subject is sandbox and now - taken < _FRESH_SECONDS:
+            return body
+        if now - sandbox.first_seen < _LEAST_SPAN_SECONDS:
+            await asyncio.sleep(sandbox.first_seen + _LEAST_SPAN_SECONDS - now)
+            now = self._clock.monotonic()
+        sandbox.refresh(now)
+        if sandbox.emptied_at is not None:
+            raise Ended
+        try:
+            body = _encode(sandbox.snapshot())
+        except IncompleteReading as error:
+            raise failed_reading(str(error)) from error
+        self._last = (sandbox, now, body)
+        return body
+
+    def _broadcast(self) -> None:
+        for sandbox, channel in self._channels.items():
+            if sandbox.emptied_at is not None:
+                channel.close()
+                continue
+            try:
+                channel.send(_event(_encode(sandbox.snapshot())))
+            except IncompleteReading:
+                channel.send(b": no reading\n\n")
+
+
+def _event(body: bytes) -> bytes:
+    return b"data: %b\n\n" % body
