@@ -1,6 +1,7 @@
 """Servers that a test starts and stops."""
 
 import contextlib
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -53,3 +54,9 @@ def staged(name):
         copy.parent.mkdir(exist_ok=True)
         shutil.copy(program(name), copy)
     return str(copy)
+
+
+def finding(*names):
+    """An environment whose PATH starts with these programs, for a server that runs them by name."""
+    folders = dict.fromkeys(os.path.dirname(staged(name)) for name in names)
+    return {**os.environ, "PATH": os.pathsep.join([*folders, os.environ["PATH"]])}

@@ -48,12 +48,17 @@ def inside():
 
 
 class Guest:
-    """One boot, which starts at once and ends with its command. Raises `programs.Unavailable` where it cannot."""
+    """One boot, which starts at once and ends with its command. Raises `programs.Unavailable` where it cannot.
 
-    def __init__(self, command, *, out=None, timeout=900.0, directory=ROOT):
+    The command finds the content of the folder `given` in $GUEST_IN. What it leaves in $GUEST_OUT is copied to `out`.
+    """
+
+    def __init__(self, command, *, given=None, out=None, timeout=900.0, directory=ROOT):
         launcher = _prepare()
         self._deadline = time.monotonic() + timeout
         self._job = Path(tempfile.mkdtemp(prefix="guest-", dir="/var/tmp"))
+        if given:
+            shutil.copytree(given, self._job / "in")
         self._kept_in = out
         self.out = self._job / "out"
         self.out.mkdir()
@@ -73,7 +78,8 @@ class Guest:
 
     def _script(self, command, directory):
         variables = {name: os.environ[name] for name in PASSED_VARIABLES if name in os.environ}
-        variables |= {"PATH": _search_path(), "GUEST_OUT": self.out, "LANG": "C.UTF-8", "TMPDIR": "/run/scratch"}
+        variables |= {"PATH": _search_path(), "LANG": "C.UTF-8", "TMPDIR": "/run/scratch"}
+        variables |= {"GUEST_IN": self._job / "in", "GUEST_OUT": self.out}
         return START_SCRIPT.format(
             temporary=variables["TMPDIR"],
             directory=shlex.quote(str(directory)),

@@ -9,6 +9,7 @@ import json
 import os
 import shlex
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -119,7 +120,11 @@ class _Replayer:
         try:
             for name in {name for item in items for mark in item.iter_markers("programs") for name in mark.args}:
                 programs.locate(name)
-            self._guest = guest.Guest(_command(items), out=os.environ.get("GUEST_OUT"), timeout=BOOT_SECONDS)
+            with tempfile.TemporaryDirectory() as given:
+                for prepare in {getattr(item.module, "before_boot", None) for item in items} - {None}:
+                    prepare(Path(given))
+                out = os.environ.get("GUEST_OUT")
+                self._guest = guest.Guest(_command(items), given=given, out=out, timeout=BOOT_SECONDS)
         except programs.Unavailable as error:
             programs.give_up(str(error))
         self._awaited = {item.nodeid for item in items}

@@ -30,8 +30,9 @@ def layer(files, *, links=None, leave_out=()):
 
     def as_root(member):
         member.uid = member.gid = 0
+        member.mtime = int(member.mtime)  # a fraction would take a header of its own
         member.mode |= 0o555 if member.mode & 0o100 else 0o444
-        return None if Path(member.name).name in leave_out else member
+        return None if any(map(Path(member.name).match, leave_out)) else member
 
     content = io.BytesIO()
     with tarfile.open(fileobj=content, mode="w", dereference=True) as archive:

@@ -9,13 +9,12 @@ with Kubelet(tmp_path) as node:
 
 import contextlib
 import json
-import os
 import subprocess
 import urllib.request
 from pathlib import Path
 
 from tests.support import images
-from tests.support.daemons import Daemon, staged
+from tests.support.daemons import Daemon, finding, staged
 from tests.support.guest_plugin import refuse_the_host
 
 PROGRAMS = ("kubelet", "containerd", "containerd-shim-runc-v2", "ctr", "runc")
@@ -69,8 +68,7 @@ class Kubelet:
         self._manifests.mkdir(parents=True)
 
     def __enter__(self):
-        folder = Path([staged(name) for name in PROGRAMS][0]).parent
-        environment = {**os.environ, "PATH": f"{folder}:{os.environ['PATH']}"}
+        environment = finding(*PROGRAMS)
         subprocess.run(["ip", "address", "replace", f"{NODE_ADDRESS}/32", "dev", "lo"], check=True)
         with contextlib.ExitStack() as stack:
             containerd = stack.enter_context(

@@ -63,16 +63,20 @@ class Installed:
 
 @dataclass(frozen=True)
 class Conda:
+    """A conda-forge package in `.tools/` or, failing that, the program of that name on PATH."""
+
     package: str
+    file: str = ""
 
     def locate(self, name):
         def create(folder):
             _run("micromamba", "create", "-qy", "--override-channels", "-c", "conda-forge", "-p", folder, self.package)
 
+        file = self.file or name
         try:
-            return str(_made_once(TOOLS / "conda" / self.package.replace("=", "-"), create) / "bin" / name)
+            return str(_made_once(TOOLS / "conda" / self.package.replace("=", "-"), create) / "bin" / file)
         except Unavailable:
-            if found := shutil.which(name):
+            if found := shutil.which(file):
                 return found
             raise
 
@@ -117,6 +121,8 @@ SOURCES = {
     "kube-apiserver": Conda("kubernetes-server=1.34"),
     "kubelet": Conda("kubernetes-node=1.34"),
     "kubectl": Conda("kubernetes-client=1.34"),
+    # Debian builds its Prometheus without Kubernetes discovery.
+    "prometheus-for-kubernetes": Conda("prometheus", "prometheus"),
     "etcd": Conda("etcd"),
     "helm": Conda("kubernetes-helm"),
     "docker-compose": Conda("docker-compose"),

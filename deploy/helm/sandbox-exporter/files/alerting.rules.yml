@@ -1,0 +1,1 @@
+../../../../alerts/alerting.rules.yml

@@ -1,0 +1,1 @@
+../../../../alerts/recording.rules.yml

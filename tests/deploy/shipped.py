@@ -1,0 +1,58 @@
+"""The files in deploy/, read by the programs that users read them with."""
+
+import json
+import subprocess
+
+import yaml
+
+from tests.support import ROOT
+from tests.support.programs import program
+
+DEPLOY = ROOT / "deploy"
+CHART = DEPLOY / "helm" / "sandbox-exporter"
+COMPOSE = DEPLOY / "compose" / "compose.yaml"
+UNIT = DEPLOY / "systemd" / "sandbox-exporter.service"
+DOCKERFILE = DEPLOY / "Dockerfile"
+OPERATOR = "--api-versions=monitoring.coreos.com/v1"
+
+
+def output(*command, **options):
+    result = subprocess.run(command, capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def helm(*arguments):
+    return output(program("helm"), *arguments)
+
+
+def documents(text):
+    return list(filter(None, yaml.load_all(text, yaml.CSafeLoader)))
+
+
+def chart(*flags):
+    return documents(helm("template", "sandbox-exporter", CHART, "--namespace=monitoring", *flags))
+
+
+def sidecar():
+    return [each for path in sorted((DEPLOY / "sidecar").iterdir()) for each in documents(path.read_text())]
+
+
+def compose():
+    return json.loads(output(program("docker-compose"), "--file", COMPOSE, "config", "--format=json"))
+
+
+def only(kind, objects):
+    (found,) = (each for each in objects if each["kind"] == kind)
+    return found
+
+
+def image_config():
+    """The Dockerfile's settings for running the image, under the image format's names."""
+    said = dict(line.split(" ", 1) for line in DOCKERFILE.read_text().splitlines() if line[:1].isupper())
+    return {
+        "User": said["USER"],
+        "Env": ["PATH=/usr/local/bin:/bin", said["ENV"]],
+        "Entrypoint": json.loads(said["ENTRYPOINT"]),
+        "Cmd": json.loads(said["CMD"]),
+    }

@@ -1,0 +1,73 @@
+"""Images made from this machine's programs, in place of those that deploy/ takes from a registry."""
+
+import importlib.util
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+from sandbox_exporter import __version__
+from tests.deploy import shipped
+from tests.support import ROOT, images
+
+EXPORTER = f"sandbox-exporter:{__version__}"
+PYTHON = f"python{sysconfig.get_python_version()}"
+_LIBRARY = f"usr/local/lib/{PYTHON}"
+_NOT_NEEDED = ("site-packages", "test", "tests", "idlelib", "lib2to3", "tkinter", "ensurepip", "config-*", "*.opt-*")
+
+
+def exporter(path):
+    """The image that the Dockerfile describes, put together without an engine."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        _pip("install", "--ignore-installed", "--prefix", folder / "installed", _source(folder))
+        script = folder / "installed/bin/sandbox-exporter"
+        script.write_text("#!/usr/local/bin/python\n" + script.read_text().partition("\n")[2])
+        package = images.layer({"usr/local": folder / "installed"})
+    return images.write(path, EXPORTER, [images.busybox_layer(), _python_layer(), package], **shipped.image_config())
+
+
+def python_base(path, name):
+    """A base for the Dockerfile, whose pip finds the dependencies without a network."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        _pip("download", "--dest", folder / "wheels", "setuptools", _source(folder))
+        pip = Path(importlib.util.find_spec("pip").origin).parent
+        tools = images.layer({"wheels": folder / "wheels", f"{_LIBRARY}/site-packages/pip": pip})
+    environment = ["PATH=/usr/local/bin:/bin", "PIP_NO_INDEX=1", "PIP_FIND_LINKS=/wheels"]
+    return images.write(path, name, [images.busybox_layer(), _python_layer(), tools], Env=environment)
+
+
+def of_program(path, name, binary, *, called):
+    layer = images.layer({f"bin/{called}": binary, **_libraries(binary)})
+    return images.write(path, name, [images.busybox_layer(), layer], Entrypoint=[called])
+
+
+def _python_layer():
+    binary, library = Path(sys.executable).resolve(), Path(sysconfig.get_path("stdlib"))
+    files = {"usr/local/bin/python": binary, _LIBRARY: library, **_libraries(binary, *library.glob("lib-dynload/*.so"))}
+    # Wheels may count on these without carrying them.
+    for name in ("libgcc_s.so.1", "libpthread.so.0", "libdl.so.2", "librt.so.1"):
+        files[f"usr/lib/{name}"] = Path(files["usr/lib/libc.so.6"]).with_name(name)
+    return images.layer(files, leave_out=_NOT_NEEDED)
+
+
+def _libraries(*binaries):
+    listing = shipped.output("ldd", *binaries)
+    named = {f"usr/lib/{name}": path for name, path in re.findall(r"(\S+) => (/\S+)", listing)}
+    return named | {loader: loader for loader in re.findall(r"^\s+(/\S+)", listing, re.MULTILINE)}
+
+
+def _source(folder):
+    """A copy, because a build leaves files behind."""
+    shutil.copytree(ROOT / "exporter", folder / "source/exporter", ignore=shutil.ignore_patterns("*.egg-info"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, folder / "source")
+    return folder / "source"
+
+
+def _pip(*arguments):
+    subprocess.run([sys.executable, "-m", "pip", "--quiet", *arguments], check=True, capture_output=True)

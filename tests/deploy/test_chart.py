@@ -1,0 +1,75 @@
+"""What the chart renders, without a cluster."""
+
+import json
+
+import pytest
+import yaml
+
+from sandbox_exporter import __version__, yaml_file
+from sandbox_exporter.config import Config
+from tests.deploy import shipped
+from tests.deploy.shipped import CHART, OPERATOR, chart, helm, only
+from tests.support import ROOT
+from tests.support.exporter import cli
+
+
+def test_helm_lint_passes():
+    assert "0 chart(s) failed" in helm("lint", "--strict", CHART)
+
+
+def test_every_file_names_this_version_of_the_image():
+    pod = only("DaemonSet", chart())["spec"]["template"]["spec"]
+    containers = [*pod["containers"], *pod["initContainers"], *only("Pod", shipped.sidecar())["spec"]["initContainers"]]
+    containers.append(shipped.compose()["services"]["exporter"])
+    assert {each["image"] for each in containers} == {f"sandbox-exporter:{__version__}"}
+
+
+def test_a_packaged_chart_carries_the_shipped_rules_and_dashboards(tmp_path):
+    helm("package", CHART, "--destination", tmp_path)
+    objects = shipped.documents(helm("template", next(tmp_path.glob("*.tgz")), OPERATOR))
+    files = [yaml.safe_load((ROOT / f"alerts/{kind}.rules.yml").read_text()) for kind in ("recording", "alerting")]
+    assert only("PrometheusRule", objects)["spec"]["groups"] == [group for file in files for group in file["groups"]]
+    labelled = [each for each in objects if each["metadata"]["labels"].get("grafana_dashboard") == "1"]
+    assert {name: json.loads(text) for each in labelled for name, text in each["data"].items()} == {
+        path.name: json.loads(path.read_text()) for path in (ROOT / "grafana/dashboards").glob("*.json")
+    }
+
+
+def test_without_the_operator_none_of_its_kinds_is_made():
+    assert not [each for each in chart() if each["apiVersion"].startswith("monitoring.")]
+    assert only("PodMonitor", chart("--set=podMonitor.enabled=true"))
+
+
+def test_the_config_reaches_the_exporter_unchanged(tmp_path):
+    settings = "config: {caps: {sandboxes: 2000000}, quotas: {no: {memory: 64Gi, cpu: 0.5}}, labels: {owner: [team]}}"
+    (tmp_path / "values.yml").write_text(settings.replace("no:", "'no':"))
+    config = only("ConfigMap", chart("--values", tmp_path / "values.yml", "--set=dashboards.enabled=false"))
+    (tmp_path / "config.yml").write_text(config["data"]["config.yml"])
+    loaded = yaml_file.load(str(tmp_path / "config.yml"), Config)
+    assert (loaded.caps.sandboxes, loaded.labels.owner) == (2_000_000, ("team",))
+    assert (loaded.quotas["no"].memory, loaded.quotas["no"].cpu) == (64 << 30, 0.5)
+
+
+def test_own_thresholds_need_rules_that_follow_them(tmp_path):
+    own = [OPERATOR, "--set=config.thresholds.cpu_high_pct=61"]
+    with pytest.raises(AssertionError, match="sandbox-exporter rules"):
+        chart(*own)
+    (tmp_path / "config.yml").write_text("thresholds: {cpu_high_pct: 61}")
+    rules = cli("rules", "--config.file", tmp_path / "config.yml").stdout
+    (tmp_path / "rules.yml").write_text(rules)
+    objects = chart(*own, f"--set-file=prometheusRule.rules={tmp_path}/rules.yml")
+    assert only("PrometheusRule", objects)["spec"] == yaml.safe_load(rules)
+
+
+@pytest.mark.parametrize(
+    ("flag", "named"),
+    [
+        ("--set=token.existingsecret=a", "existingsecret"),
+        ("--set=records.hostPath=relative", "hostPath"),
+        # Kubernetes would read an empty list as "everyone".
+        ("--set-json=networkPolicy.from=[]", "from"),
+    ],
+)
+def test_a_mistaken_value_is_refused_by_name(flag, named):
+    with pytest.raises(AssertionError, match=named):
+        chart(flag)

@@ -1,0 +1,167 @@
+"""The chart and the sidecar example against a real API server, and scraped by a real Prometheus."""
+
+import base64
+import json
+import re
+
+import pytest
+import yaml
+
+from tests.deploy import shipped
+from tests.deploy.shipped import CHART, DEPLOY, OPERATOR, only
+from tests.stack.servers import fetch
+from tests.support.apiserver import ApiServer, Refused
+from tests.support.daemons import Daemon
+from tests.support.exporter import Exporter
+from tests.support.programs import program
+from tests.support.tree import Tree
+from tests.support.waiting import free_port
+
+GROUP = "monitoring.coreos.com"
+SECRET = "/api/v1/namespaces/monitoring/secrets/sandbox-exporter"
+EVERY_OPTION = {
+    "image": {"pullSecrets": [{"name": "pull"}], "tag": "1"},
+    "select": {"namespaces": ["a", "b"], "labels": {"sandbox": True}, "containers": ["main"]},
+    "extraArgs": ["--state-dir=/state/other"],
+    "token": {"existingSecret": "read", "adminSecret": "admin"},
+    "tls": {"existingSecret": "tls"},
+    "records": {"hostPath": ""},
+    "priorityClassName": "system-node-critical",
+    "podLabels": {"tier": 1},
+    "podAnnotations": {"audited": True},
+    "seLinuxOptions": {"type": "spc_t"},
+    "dashboards": {"namespace": "default"},
+}
+
+
+def definition(kind, plural):
+    """Stands in for one of the Prometheus Operator's, without its schema."""
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    version = {"name": "v1", "served": True, "storage": True, "schema": schema}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{GROUP}"},
+        "spec": {
+            "group": GROUP,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [version],
+        },
+    }
+
+
+def install(api, release, *flags):
+    where = ["--kubeconfig", api.kubeconfig, "--namespace=monitoring"]
+    return shipped.helm("upgrade", "--install", release, CHART, *where, *flags)
+
+
+@pytest.fixture(scope="module")
+def api(tmp_path_factory):
+    with ApiServer(tmp_path_factory.mktemp("api")) as server:
+        server.kubeconfig.chmod(0o600)
+        server.add_namespace("monitoring")
+        for kind in ("PodMonitor", "PrometheusRule"):
+            server.create(definition(kind, f"{kind.lower()}s"))
+        server.create(definition("Prometheus", "prometheuses"))
+        server.kubectl("wait", "--for=condition=Established", "customresourcedefinitions", "--all")
+        selectors = {key: {"matchLabels": {"release": "stack"}} for key in ("podMonitorSelector", "ruleSelector")}
+        server.create({"apiVersion": f"{GROUP}/v1", "kind": "Prometheus", "metadata": {"name": "p"}, "spec": selectors})
+        install(server, "sandbox-exporter")
+        yield server
+
+
+def test_the_clusters_prometheus_selects_the_monitor_and_the_rules(api):
+    found = api.kubectl("get", "podmonitors,prometheusrules", "-n", "monitoring", "-l", "release=stack", "-o", "name")
+    assert {f"podmonitor.{GROUP}/sandbox-exporter", f"prometheusrule.{GROUP}/sandbox-exporter"} <= set(found.split())
+
+
+def test_the_generated_token_survives_an_upgrade(api):
+    before = api.request("GET", SECRET)["data"]["token"]
+    install(api, "sandbox-exporter", "--set=resources.limits.memory=1Gi")
+    assert api.request("GET", SECRET)["data"]["token"] == before
+    assert len(base64.b64decode(before)) == 43
+    assert only("Secret", shipped.chart())["data"]["token"] != before
+
+
+def test_every_option_and_the_sidecar_pass_strict_validation(api, tmp_path):
+    (tmp_path / "values.json").write_text(json.dumps(EVERY_OPTION))
+    rendered = shipped.helm("template", "second", CHART, OPERATOR, "--values", tmp_path / "values.json")
+    strictly = ["apply", "--validate=strict", "--warnings-as-errors", "--filename"]
+    assert "daemonset.apps/second-sandbox-exporter created" in api.kubectl(*strictly, "-", stdin=rendered)
+    assert "pod/example-sandbox created" in api.kubectl(*strictly, DEPLOY / "sidecar")
+
+
+def test_the_service_account_may_list_pods_and_no_more(api):
+    token = api.token_of("monitoring", "sandbox-exporter")
+    assert api.request("GET", "/api/v1/pods?fieldSelector=spec.nodeName=a", token=token)["kind"] == "PodList"
+    for path in (SECRET, "/api/v1/nodes", "/api/v1/namespaces/default/pods/any/log"):
+        with pytest.raises(Refused, match="403"):
+            api.request("GET", path, token=token)
+
+
+def test_only_host_mounts_keep_the_pod_from_the_restricted_level(api):
+    api.add_namespace("restricted")
+    api.kubectl("label", "namespace", "restricted", "pod-security.kubernetes.io/enforce=restricted")
+    spec = only("DaemonSet", shipped.chart("--set=records.hostPath="))["spec"]["template"]["spec"]
+    pod = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "p"},
+        "spec": spec | {"serviceAccountName": "default"},
+    }
+    with pytest.raises(Refused, match=r'latest\\": restricted volume types \([^)]*\)"'):
+        api.create(pod, "restricted")
+
+
+def as_the_operator_would(monitor, job):
+    """The plain job, but with the labels that the Prometheus Operator sets, and then the monitor's own steps."""
+    (endpoint,) = monitor["spec"]["podMetricsEndpoints"]
+    steps = [
+        {"action": "keep", "source_labels": ["__meta_kubernetes_pod_container_port_name"], "regex": endpoint["port"]}
+    ]
+    for label, source in (("namespace", "namespace"), ("container", "pod_container_name"), ("pod", "pod_name")):
+        steps.append({"source_labels": [f"__meta_kubernetes_{source}"], "target_label": label})
+    steps.append({"target_label": "endpoint", "replacement": endpoint["port"]})
+    for step in endpoint["relabelings"]:
+        steps.append({re.sub("(?=[A-Z])", "_", key).lower(): value for key, value in step.items()})
+    return job | {"job_name": "operator", "scrape_interval": endpoint["interval"], "relabel_configs": steps}
+
+
+def test_a_sandbox_keeps_its_own_namespace_pod_and_container_in_prometheus(api, tmp_path):
+    (tmp_path / "token").write_bytes(base64.b64decode(api.request("GET", SECRET)["data"]["token"]))
+    tree, container = Tree(tmp_path / "cgroup"), "c" * 64
+    tree.add(f"kubepods/pod0a1b2c3d-0000-4000-8000-000000000001/{container}", {"memory.max": 1 << 30})
+    (tmp_path / "log/containers").mkdir(parents=True)
+    (tmp_path / f"log/containers/rollout_research_agent-{container}.log").touch()
+    flags = ["--discover=kubernetes", f"--path.cgroupfs={tree.root}", f"--path.logs={tmp_path}/log"]
+
+    (job,) = yaml.safe_load((DEPLOY / "helm/scrape-config.yml").read_text())["scrape_configs"]
+    job["authorization"]["credentials_file"] = str(tmp_path / "token")
+    job["kubernetes_sd_configs"][0]["kubeconfig_file"] = str(api.kubeconfig)
+    objects = shipped.chart(OPERATOR)
+    jobs = [job, as_the_operator_would(only("PodMonitor", objects), job)]
+    assert [each["scrape_interval"] for each in jobs] == ["10s", "10s"]
+    (tmp_path / "config.yml").write_text(json.dumps({"scrape_configs": [j | {"scrape_interval": "1s"} for j in jobs]}))
+
+    address = f"127.0.0.1:{free_port()}"
+    command = [program("prometheus-for-kubernetes"), "--config.file=config.yml", f"--web.listen-address={address}"]
+    with (
+        Exporter(*flags, env={"SANDBOX_EXPORTER_TOKEN_FILE": str(tmp_path / "token")}) as exporter,
+        Daemon([*command, "--storage.tsdb.path=data"], tmp_path / "prometheus.log", cwd=tmp_path) as prometheus,
+    ):
+        pod = only("DaemonSet", objects)["spec"]["template"]
+        pod["metadata"]["name"], pod["spec"]["nodeName"] = "exporter", "node-1"
+        pod["spec"]["containers"][0]["ports"][0]["containerPort"] = exporter.port
+        api.create({"apiVersion": "v1", "kind": "Pod", **pod}, "monitoring")
+        running = {"status": {"phase": "Running", "podIP": "127.0.0.1"}}
+        api.request("PATCH", "/api/v1/namespaces/monitoring/pods/exporter/status", running)
+
+        def from_both_jobs():
+            rows = json.loads(fetch(f"http://{address}/api/v1/query?query=sandbox_info"))["data"]["result"]
+            return len(rows) == 2 and [row["metric"] for row in rows]
+
+        for labels in prometheus.wait_until(from_both_jobs):
+            wanted = {"namespace": "research", "pod": "rollout", "container": "agent", "node": "node-1"}
+            assert wanted.items() <= labels.items()
+            assert labels["instance"] == f"127.0.0.1:{exporter.port}"
