@@ -32,7 +32,7 @@ def test_fifty_writers_after_a_cut_off_line_lose_nothing(tmp_path):
 
 def test_a_record_with_a_newline_stays_one_line(tmp_path):
     jsonl.append(tmp_path / "new", Record(id="a\nb", phase="terminated"))
-    assert [json.loads(line)["id"] for line in jsonl.lines(str(tmp_path / "new"))] == ["a\nb"]
+    assert [json.loads(bytes(line))["id"] for line in jsonl.lines(str(tmp_path / "new"))] == ["a\nb"]
 
 
 def test_appending_to_a_pipe():
@@ -51,11 +51,11 @@ def test_appending_refuses_what_it_cannot_or_must_not_write(tmp_path):
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_lines_lose_their_bom_and_report_progress(tmp_path, pack):
+def test_lines_keep_their_endings_and_report_progress(tmp_path, pack):
     path = tmp_path / "any-name"
-    path.write_bytes(pack(b"\xef\xbb\xbf1\r\n\n2"))
+    path.write_bytes(pack(b"1\r\n\n2"))
     steps = []
-    assert list(jsonl.lines(str(path), steps.append)) == [b"1\r\n", b"\n", b"2"]
+    assert list(map(bytes, jsonl.lines(str(path), steps.append))) == [b"1\r\n", b"\n", b"2"]
     assert sum(steps) == path.stat().st_size
 
 
@@ -79,7 +79,7 @@ def test_joined_gzip_files_and_long_lines_at_any_block_size(tmp_path, monkeypatc
     monkeypatch.setattr(jsonl, "_BLOCK", block)
     expected = [b"a" * 5000 + b"\n", b"b\n", b"c" * 64 + b"\n"]
     (tmp_path / "joined").write_bytes(b"".join(map(gzip.compress, expected)))
-    assert list(jsonl.lines(str(tmp_path / "joined"))) == expected
+    assert list(map(bytes, jsonl.lines(str(tmp_path / "joined")))) == expected
 
 
 def test_gzip_with_a_wrong_checksum_is_reported(tmp_path):

@@ -1,8 +1,6 @@
 """JSON Lines files: appending from many processes at once, and streaming them back, gzipped or not."""
 
-import codecs
 import fcntl
-import io
 import os
 from collections.abc import Callable, Iterator
 from itertools import chain
@@ -39,25 +37,35 @@ def append(path: str | os.PathLike[str], value: object) -> None:
         raise UserError(f"cannot write to {path}: {error.strerror}; name a file that you can write") from error
 
 
-def lines(path: str, advance: Callable[[int], None] = lambda _: None) -> Iterator[bytes]:
-    """Every line, with its ending. `advance` is told of the bytes taken from the disk."""
+def lines(path: str, advance: Callable[[int], None] = lambda _: None) -> Iterator[memoryview]:
+    """Every line, with its ending. `advance` is told of the bytes taken from the disk.
+
+    A line is valid only until the next is asked for: new memory for each long line costs as much as decoding it.
+    """
     blocks = _blocks(path, advance)
     first = next(blocks, b"")
     blocks = chain([first], blocks)
-    unfinished: list[bytes] = []
+    carried, length = memoryview(bytearray()), 0  # a line that runs over the end of a block
     for block in _inflated(blocks) if first.startswith(_GZIP_MAGIC) else blocks:
-        for line in io.BytesIO(block):
-            if not line.endswith(b"\n"):
-                unfinished.append(line)
+        view, start = memoryview(block), 0
+        while start < len(block):
+            end = block.find(b"\n", start) + 1
+            piece, start = view[start : end or None], end or len(block)
+            if end and not length:
+                yield piece
                 continue
-            if unfinished:
-                line = b"".join([*unfinished, line])
-                unfinished.clear()
-            yield line.removeprefix(codecs.BOM_UTF8)  # on any line, as files get joined with `cat`
-        if sum(map(len, unfinished)) > LONGEST_LINE:
-            raise Damaged(f"the line is longer than {format_size(LONGEST_LINE)}")
-    if unfinished:
-        yield b"".join(unfinished).removeprefix(codecs.BOM_UTF8)
+            total = length + len(piece)
+            if total > LONGEST_LINE:
+                raise Damaged(f"the line is longer than {format_size(LONGEST_LINE)}")
+            if total > len(carried):
+                carried, earlier = memoryview(bytearray(min(2 * total, LONGEST_LINE))), carried
+                carried[:length] = earlier[:length]
+            carried[length:total], length = piece, total
+            if end:
+                yield carried[:length]
+                length = 0
+    if length:
+        yield carried[:length]
 
 
 def _blocks(path: str, advance: Callable[[int], None]) -> Iterator[bytes]:

@@ -1,0 +1,185 @@
+"""`report`: the limits to set and the OOM census, from past runs."""
+
+import argparse
+import os
+import sqlite3
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from typing import TypeVar
+
+import msgspec
+
+from sandbox_exporter.cli import options
+from sandbox_exporter.errors import UserError
+from sandbox_exporter.records.database import FILE_NAME, Database
+from sandbox_exporter.reporting.gather import Gathering, Selection, with_twins
+from sandbox_exporter.reporting.result import Report
+from sandbox_exporter.text import from_path, printable
+from sandbox_exporter.units import parse_duration
+
+EXAMPLE = "sandbox-exporter report rollouts.jsonl --url http://127.0.0.1:44772 --html report.html"
+_MOST_WARNINGS = 20
+
+T = TypeVar("T")
+Advance = Callable[[int], None]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="*", metavar="FILE", help="records, NeMo Gym rollouts or `record` logs; gzip too; - for stdin")
+    add("--url", action="append", default=[], help="read this exporter's records; repeatable")
+    options.add_state_dir(parser)
+    options.add_config(parser)
+    use = parser.add_mutually_exclusive_group()
+    use.add_argument("--with-state", action="store_true", help="add the state folder's runs to those of FILE and --url")
+    use.add_argument("--join-only", action="store_true", help="use only the records of the rollouts' own sandboxes")
+    add("--workload", metavar="NAME", help="this workload only")
+    add("--owner", metavar="NAME", help="this owner's records only")
+    add("--since", type=options.quantity(parse_duration), metavar="DURATION", help="records this recent only, as in 7d")
+    add(
+        "--kill-share",
+        type=_share,
+        default=0.01,
+        metavar="PERCENT",
+        help="the share of runs that the memory limit may kill (default: 1%%)",
+    )
+    add("--json", action="store_true", help="print JSON")
+    add("--html", metavar="FILE", help="also write one self-contained page")
+    add("--write-rollouts", metavar="OUT", help="copy the rollouts to this new file or folder, with usage filled in")
+
+
+def _share(text: str) -> float:
+    number = text.strip().removesuffix("%")
+    try:
+        pct = float(number)
+    except ValueError:
+        pct = 0
+    if not 0.001 <= pct <= 50:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a share from 0.001% to 50%; write it like 1%")
+    if pct < 1 and "%" not in text:
+        raise argparse.ArgumentTypeError(f"{text!r} could mean {pct:g}% or {100 * pct:g}%; add the % sign")
+    return pct / 100
+
+
+def run(args: argparse.Namespace) -> int:
+    paths = with_twins(args.files)
+    if args.html:
+        _check_page_path(args.html, [*paths, os.path.join(args.state_dir, FILE_NAME)])
+    since = args.since and time.time() - args.since
+    gathering = Gathering(
+        Selection(workload=args.workload, owner=args.owner, since=since, join_only=args.join_only),
+        options.config(args).thresholds.throttled_binding_pct / 100,
+    )
+    with _progress("Reading files", paths) as advance:
+        gathering.read_files(paths, advance)
+    for url in dict.fromkeys(args.url):
+        _read_exporter(gathering, url)
+    whole_state = args.with_state or not (paths or args.url)
+    if whole_state or gathering.has_sandbox_ids:
+        _read_state(gathering, args.state_dir, whole=whole_state)
+    result = gathering.report(args.kill_share)
+
+    for problem in result.problems[:_MOST_WARNINGS]:
+        _say(f"{problem.file}:{problem.line}: {problem.message}")
+    if result.counts.bad_lines > _MOST_WARNINGS:
+        _say(f"and {result.counts.bad_lines - _MOST_WARNINGS:,} more bad lines")
+    if args.write_rollouts:
+        _write_rollouts(gathering, args.write_rollouts)
+    if args.html:
+        _write_page(result, args.html)
+    _print(result, as_json=args.json)
+    return 0
+
+
+def _say(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def _print(result: Report, *, as_json: bool) -> None:
+    if as_json:
+        print(msgspec.json.encode(result).decode())
+        return
+    from sandbox_exporter.cli import report_view, terminal  # rich is slow to import
+
+    terminal.console().print(report_view.report(result))
+
+
+def _read_exporter(gathering: Gathering, url: str) -> None:
+    from sandbox_exporter.client import Client
+
+    client = Client(url)
+    gathering.read_records(client.url, _watched(client.records(), client.url))
+
+
+def _read_state(gathering: Gathering, state_dir: str, *, whole: bool) -> None:
+    database = Database.open_existing(state_dir)
+    if database is None:
+        if whole:
+            gathering.read_records(from_path(state_dir), ())
+        return
+    try:
+        with closing(database):
+            if whole:
+                gathering.read_records(from_path(state_dir), _watched(database.scan(), "the state folder"))
+            else:
+                gathering.join(lambda name: database.with_id(name) or filter(None, [database.newest(name)]))
+    except (sqlite3.Error, msgspec.DecodeError) as error:
+        raise UserError(f"cannot read {database.path}: {error}; give another --state-dir") from error
+
+
+def _check_page_path(path: str, inputs: list[str]) -> None:
+    """A page may replace an earlier page. `--html *.jsonl` would name an input."""
+    if not os.path.isfile(path):
+        return
+    is_input = any(os.path.exists(each) and os.path.samefile(path, each) for each in inputs)
+    if is_input or path.endswith((".jsonl", ".json", ".gz")):
+        raise UserError(f"--html would overwrite the data in {path}; give the page a name such as report.html")
+
+
+def _write_page(result: Report, path: str) -> None:
+    from sandbox_exporter.reporting import page
+
+    text = page.render(result)
+    try:
+        with open(path, "w", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}; give --html another place") from error
+    _say(f"Wrote {path}")
+
+
+def _write_rollouts(gathering: Gathering, out: str) -> None:
+    from sandbox_exporter.reporting import rewrite
+
+    for path, target in rewrite.destinations(gathering.rollout_files, out).items():
+        with _progress("Writing rollouts", [path]) as advance:
+            changed = rewrite.write(path, target, gathering.record_of, advance)
+        _say(f"Wrote {target}; rollouts with usage filled in: {changed:,}")
+
+
+@contextmanager
+def _progress(label: str, paths: list[str] | None = None) -> Iterator[Advance]:
+    """A bar on a terminal: over the bytes of `paths`, or else a count of records."""
+    if not sys.stderr.isatty() or paths == []:
+        yield lambda _: None
+        return
+    from rich import progress
+
+    from sandbox_exporter.cli import terminal
+
+    sized = paths and all(map(os.path.isfile, paths))
+    amount = progress.DownloadColumn(binary_units=True) if paths else progress.TextColumn("{task.completed:,} records")
+    columns = (progress.TextColumn("{task.description}", markup=False), progress.BarColumn(), amount)
+    with progress.Progress(*columns, console=terminal.console(stderr=True), transient=True) as bar:
+        task = bar.add_task(printable(label), total=sum(map(os.path.getsize, paths)) if paths and sized else None)
+        yield lambda done: bar.advance(task, done)
+
+
+def _watched(items: Iterable[T], name: str) -> Iterator[T]:
+    with _progress(f"Reading {name}") as advance:
+        for count, item in enumerate(items, start=1):
+            if count % 200 == 0:
+                advance(200)
+            yield item

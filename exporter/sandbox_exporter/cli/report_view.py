@@ -1,0 +1,70 @@
+"""The report, and `record`'s statistics, for a terminal."""
+
+from collections.abc import Iterator
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+
+from sandbox_exporter.analysis.census import Census
+from sandbox_exporter.cli.terminal import SEVERITY_STYLES, facts, plain, table
+from sandbox_exporter.records.recordings import Statistics
+from sandbox_exporter.reporting import layout
+from sandbox_exporter.reporting.result import Report, Workload
+
+
+def report(result: Report) -> Group:
+    if not result.runs:
+        where = result.inputs[0].name if len(result.inputs) == 1 else "these inputs"
+        hint = "Records come from `serve` and `run`; give their --state-dir, their --url or a FILE."
+        return Group(plain(f"No runs in {where}. {hint}"), *map(plain, layout.notes(result)))
+    head = facts([("Runs", plain(f"{result.runs:,}: {layout.endings(result.endings)}")), *_census(result.oom)])
+    blocks: list[RenderableType] = [head, *_grid(layout.tasks(result.oom))]
+    for workload in result.workloads:
+        blocks += _workload(workload, alone=len(result.workloads) == 1)
+    for source in result.inputs:
+        if source.statistics:
+            blocks.append(Group(plain(source.name, "bold underline"), statistics(source.statistics)))
+    notes = layout.notes(result)
+    if any(layout.has_lower_bound(workload) for workload in result.workloads):
+        notes.insert(0, layout.LOWER_BOUND)
+    if notes:
+        blocks.append(Group(*(plain(note, "dim") for note in notes)))
+    return Group(blocks[0], *(Group("", block) for block in blocks[1:]))
+
+
+def statistics(of: Statistics) -> Group:
+    return Group(plain(layout.extent(of)), *_grid(layout.statistics(of)))
+
+
+def _grid(grid: layout.Grid) -> Iterator[Table]:
+    if grid.rows:
+        drawn = table(*grid.headings, right=grid.headings[1:])
+        drawn.columns[0].no_wrap, drawn.columns[0].overflow = False, "fold"  # a long name must not push numbers out
+        for row in grid.rows:
+            drawn.add_row(*map(plain, row))
+        yield drawn
+
+
+def _census(census: Census) -> Iterator[tuple[RenderableType, RenderableType]]:
+    if not census.count:
+        yield "OOMs", "none"
+        return
+    yield "OOMs", f"{census.count:,}: {layout.ooms(census)}"
+    verdict = plain(census.verdict, SEVERITY_STYLES[layout.VERDICTS[census.verdict][1]])
+    yield "Verdict", verdict + plain(f". {census.explanation}", "not bold default")
+    if test := layout.test(census):
+        yield "", plain(test, "dim")
+
+
+def _workload(workload: Workload, *, alone: bool) -> Iterator[RenderableType]:
+    rows: list[tuple[RenderableType, RenderableType]] = []
+    if not alone:
+        rows.append(("Runs", plain(f"{workload.runs:,}: {layout.endings(workload.endings)}")))
+        if workload.oom.count:
+            rows.append(("OOMs", f"{layout.ooms(workload.oom)}; {workload.oom.verdict}"))
+    rows += [("Memory", plain(" ".join(workload.memory.advice))), ("CPU", plain(" ".join(workload.cpu.advice)))]
+    yield Group(plain(f"Workload {workload.workload}", "bold underline"), facts(rows))
+    yield from _grid(layout.usage(workload))
+    yield from _grid(layout.candidates(workload.memory))
+    if block := layout.resources(workload):
+        yield Group(*(plain(line, "green") for line in block))
