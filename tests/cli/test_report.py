@@ -189,6 +189,18 @@ def test_files_as_python_pandas_and_windows_write_them(report):
     assert (result["oom"]["count"], result["problems"]) == (2, [])
 
 
+def test_names_that_look_alike_stay_apart_with_a_warning(capsys):
+    assert main(["report", "--json", write("runs.jsonl", [record("a"), record("b", workload="SWE ")])]) == 0
+    out, err = capsys.readouterr()
+    assert len(json.loads(out)["workloads"]) == 2
+    assert "'SWE ' and 'swe' look alike" in err
+
+
+def test_a_timestamp_in_seconds_is_refused(refusal):
+    row = {"cpu_count": 1, "cpu_used_pct": 1, "mem_total_mib": 1, "mem_used_mib": 1, "timestamp": 1700000000}
+    assert "must be Unix milliseconds" in refusal(write("log.jsonl", [row]))
+
+
 def test_standard_input():
     data = gzip.compress("".join(json.dumps(record(name, 2000)) + "\n" for name in "abc").encode())
     output = subprocess.check_output([sys.executable, "-m", "sandbox_exporter", "report", "--json", "-"], input=data)

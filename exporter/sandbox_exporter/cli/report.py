@@ -15,6 +15,7 @@ from sandbox_exporter.cli import options
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.records.database import FILE_NAME, Database
 from sandbox_exporter.reporting.gather import Gathering, Selection, with_twins
+from sandbox_exporter.reporting.layout import look_alikes
 from sandbox_exporter.reporting.result import Report
 from sandbox_exporter.text import from_path, printable
 from sandbox_exporter.units import parse_duration
@@ -85,6 +86,8 @@ def run(args: argparse.Namespace) -> int:
         _say(f"{problem.file}:{problem.line}: {problem.message}")
     if result.counts.bad_lines > _MOST_WARNINGS:
         _say(f"and {result.counts.bad_lines - _MOST_WARNINGS:,} more bad lines")
+    for warning in look_alikes(result):
+        _say(warning)
     if args.write_rollouts:
         _write_rollouts(gathering, args.write_rollouts)
     if args.html:

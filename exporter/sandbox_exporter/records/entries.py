@@ -80,8 +80,10 @@ def _loaded(line: bytes) -> dict[str, Any] | None:
     except RecursionError as error:
         raise ValueError("nested too deeply") from error
     except json.JSONDecodeError as error:
-        if text.strip() in ("{", "["):
-            raise ValueError("indented JSON; put one object on each line, as `jq -c` does") from error
+        if remedy := {"{": "jq -c .", "[": "jq -c '.[]'"}.get(text.strip()):
+            raise ValueError(f"indented JSON; put one object on each line with `{remedy}`") from error
+        if error.msg == "Extra data":
+            raise ValueError(f"the line goes on at column {error.pos + 1}; end each object with LF or CRLF") from error
         if error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated"):
             raise ValueError("cut off") from error
         raise ValueError(f"not valid JSON at column {error.pos + 1}") from error

@@ -30,6 +30,10 @@ class Reading(Struct, frozen=True, gc=False):
     gap_seconds: Amount | None = None
     workload: str | None = None
 
+    def __post_init__(self) -> None:
+        if 1e9 <= self.timestamp < 4e9:
+            raise ValueError("`timestamp` looks like seconds; it must be Unix milliseconds")
+
 
 class Statistics(Struct, frozen=True, kw_only=True):
     samples: int

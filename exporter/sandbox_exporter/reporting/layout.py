@@ -1,6 +1,7 @@
 """The report's tables and sentences as plain text, so that the terminal and the page say the same."""
 
-from collections.abc import Callable
+import unicodedata
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from sandbox_exporter.analysis.census import Census, Verdict
@@ -154,6 +155,18 @@ def notes(report: Report) -> list[str]:
     if report.oom.suspected:
         lines.append("A suspected OOM is a SIGKILL or an unreachable sandbox. Add the exporter's --url to settle them.")
     return lines
+
+
+def look_alikes(report: Report) -> Iterator[str]:
+    """Names are ids, so they are never merged. One that was mistyped would split its runs unnoticed."""
+    workloads, tasks = [each.workload for each in report.workloads], [each.task for each in report.oom.tasks]
+    for kind, names in (("workloads", workloads), ("tasks", tasks)):
+        first: dict[str, str] = {}
+        for name in names:
+            other = first.setdefault(unicodedata.normalize("NFKC", name).casefold().replace(" ", "").strip("."), name)
+            if other != name:
+                yield f"warning: the {kind} {other!a} and {name!a} look alike, but are counted apart"
+                break
 
 
 def has_lower_bound(workload: Workload) -> bool:
