@@ -40,7 +40,7 @@ def _header(name: str, kind: str, text: str, openmetrics: bool) -> bytes:
     return f"# HELP {family} {text}\n# TYPE {family} {kind}\n".encode()
 
 
-def _lines(name: str, labels: Sequence[bytes], values: Sequence[object], extra: str = "") -> bytes:
+def lines(name: str, labels: Sequence[bytes], values: Sequence[object], extra: str = "") -> bytes:
     """One line for each value that is known and finite. A label string comes without its braces."""
     if not values:
         return b""
@@ -76,11 +76,11 @@ def _series(metric: Metric, rows: _Rows) -> bytes:
     if isinstance(metric.field, dict):
         label = metric.labels[0]
         return b"".join(
-            _lines(metric.name, rows.labels, rows.column(field), f'{label}="{value}"')
+            lines(metric.name, rows.labels, rows.column(field), f'{label}="{value}"')
             for value, field in metric.field.items()
         )
     if not metric.buckets:
-        return _lines(metric.name, rows.labels, rows.column(metric.field))
+        return lines(metric.name, rows.labels, rows.column(metric.field))
     # OpenMetrics wants each histogram's lines together.
     template = _histogram_template(metric.name, metric.buckets)
     return b"".join(
@@ -91,8 +91,8 @@ def _series(metric: Metric, rows: _Rows) -> bytes:
 
 @cache
 def _histogram_template(name: str, buckets: tuple[float, ...]) -> bytes:
-    lines = [f'{name}_bucket{{\0,le="{bound}"}} %d\n' for bound in (*map(float, buckets), "+Inf")]
-    return "".join([*lines, f"{name}_count{{\0}} %d\n{name}_sum{{\0}} %r\n"]).encode()
+    rows = [f'{name}_bucket{{\0,le="{bound}"}} %d\n' for bound in (*map(float, buckets), "+Inf")]
+    return "".join([*rows, f"{name}_count{{\0}} %d\n{name}_sum{{\0}} %r\n"]).encode()
 
 
 class Page:
@@ -125,10 +125,10 @@ class Page:
         self._build = label_text({"version": __version__, "python": platform.python_version(), "mode": mode})
 
     def families(self, *, openmetrics: bool) -> Iterator[bytes]:
-        for metric, lines in self._all_series():
-            if lines:
+        for metric, series in self._all_series():
+            if series:
                 yield _header(metric.name, metric.kind, metric.help, openmetrics)
-                yield lines
+                yield series
         if openmetrics:
             yield b"# EOF\n"
 
@@ -139,7 +139,7 @@ class Page:
             (table.ENDED, reasons),
             (table.BUILD_INFO, [self._build]),
         ):
-            yield metric, _lines(metric.name, labels, [1] * len(labels))
+            yield metric, lines(metric.name, labels, [1] * len(labels))
         for group, rows, lasting in self._groups:
             for metric in group.metrics:
                 lasts = metric.lingers or metric.kind == "counter"

@@ -27,7 +27,7 @@ class Sandbox:
         self.uid = new_uid()
         self.life = life
         self.latest = first
-        self.first_seen = first.at
+        self.first_seen = self.measured_since = first.at
         self.started_at = round(clock.wall_at(life.started), 3)
         self.adopted = adopted
         self.watchers = 0
@@ -65,6 +65,10 @@ class Sandbox:
     def observe(self, sample: Sample) -> None:
         self.latest = sample
         self.life.observe(sample)
+        if self._ticked.cpu_usage is None and sample.cpu_usage is not None and self._history:
+            # No rate can be taken from the readings before this one.
+            self._history = History(sample, self._config.caps.history_samples)
+            self._ticked, self.measured_since = sample, sample.at
 
     def counts(self) -> tuple[float, float, int, int]:
         """What it adds to its workload's totals: CPU time, throttled time, kills, and the kills that it outlived."""

@@ -43,6 +43,8 @@ class Recorder:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="records")
         self._closed = False
         self._guarded(self._open)
+        if self.set_aside:
+            self._guarded(self._recover)
 
     @property
     def writable(self) -> bool:

@@ -46,10 +46,10 @@ class Snapshots:
         now, (subject, taken, body) = self._clock.monotonic(), self._last
         if subject is sandbox and now - taken < _FRESH_SECONDS:
             return body
-        if now - sandbox.first_seen < _LEAST_SPAN_SECONDS:
-            await asyncio.sleep(sandbox.first_seen + _LEAST_SPAN_SECONDS - now)
-            now = self._clock.monotonic()
         sandbox.refresh(now)
+        if now - sandbox.measured_since < _LEAST_SPAN_SECONDS:
+            await asyncio.sleep(sandbox.measured_since + _LEAST_SPAN_SECONDS - now)
+            sandbox.refresh(now := self._clock.monotonic())
         if sandbox.emptied_at is not None:
             raise Ended
         try:

@@ -1,0 +1,83 @@
+"""One sandbox over time, on a fake clock."""
+
+from itertools import pairwise
+
+import pytest
+from msgspec.structs import replace
+
+from sandbox_exporter.analysis.life import Life
+from sandbox_exporter.clock import Clock, from_iso
+from sandbox_exporter.config import Config
+from sandbox_exporter.fleet.sandbox import Sandbox
+from sandbox_exporter.model import Ending, Sample
+
+
+class Driver:
+    """A sandbox of 2 CPUs and 100 bytes."""
+
+    def __init__(self):
+        self.now, self.wall_offset = 1000.0, 1.8e9
+        use = {"cpu_usage": 0.0, "memory_usage": 10, "memory_unreclaimable": 10}
+        self.sample = Sample(self.now, "cgroup2", cpu_capacity=2, memory_capacity=100, **use)
+        clock = Clock(wall=lambda: self.now + self.wall_offset, monotonic=lambda: self.now)
+        self.sandbox = Sandbox(self.sample, Life(self.sample, self.now), adopted=False, config=Config(), clock=clock)
+
+    def run(self, ticks, *, cores=0, seconds=1):
+        for _ in range(ticks):
+            self.now += seconds
+            if cores:
+                self.sample = replace(self.sample, at=self.now, cpu_usage=self.sample.cpu_usage + cores * seconds)
+                self.sandbox.observe(self.sample)
+            self.sandbox.tick(self.now)
+
+
+@pytest.fixture
+def driver():
+    return Driver()
+
+
+def test_a_burst_after_a_long_rest_is_not_averaged_over_the_rest(driver):
+    driver.run(500)
+    assert (driver.sandbox.snapshot().cpu_used_pct, driver.sandbox.signal) == (0, "down")
+    driver.run(1, cores=1.5)
+    assert driver.sandbox.snapshot().cpu_used_pct == 75
+    assert driver.sandbox.record().usage.cpu_peak_cores == 1.5
+
+
+def test_history_has_every_second_and_a_bounded_length(driver):
+    driver.run(300, cores=2)
+    driver.run(50)
+    driver.run(3, cores=1)
+    driver.run(2)
+    history = driver.sandbox.history()
+    assert [each.cpu_used_pct for each in history[-57:]] == [100] * 2 + [0] * 50 + [50] * 3 + [0] * 2
+    assert {later.timestamp - earlier.timestamp for earlier, later in pairwise(history)} == {1000}
+    assert 120 <= len(history) <= 121
+
+
+def test_the_signal_takes_ten_samples_and_their_mean(driver):
+    driver.run(9, cores=2)
+    assert driver.sandbox.signal is None
+    signals = []
+    for cores in (2, *[0] * 8):
+        driver.run(1, cores=cores)
+        signals.append(driver.sandbox.signal)
+    assert signals == ["up"] * 3 + ["hold"] * 5 + ["down"]
+
+
+@pytest.mark.parametrize("step", [-86400, 86400])
+def test_a_step_of_the_wall_clock_bends_no_rate_or_lifetime(driver, step):
+    driver.run(5, cores=1)
+    driver.wall_offset += step
+    driver.run(5, cores=1)
+    snapshot = driver.sandbox.snapshot()
+    assert (snapshot.cpu_used_pct, snapshot.timestamp) == (50, (driver.now + driver.wall_offset) * 1000)
+    record = driver.sandbox.record(Ending(reason="Exited", source="cgroup", message=""))
+    assert (from_iso(record.ended_at) - from_iso(record.started_at), record.usage.cpu_mean_cores) == (10, 1)
+
+
+def test_a_minute_frozen_is_one_long_sample_and_no_spike(driver):
+    driver.run(3, cores=1)
+    driver.run(1, cores=1, seconds=60)
+    assert [each.cpu_used_pct for each in driver.sandbox.history()] == [50] * 4
+    assert driver.sandbox.record().usage.cpu_peak_cores == 1
