@@ -7,11 +7,12 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from sandbox_exporter.fleet.monitor import Monitor
-from sandbox_exporter.web import answers
+from sandbox_exporter.web import answers, page
 from sandbox_exporter.web.access import Access
 from sandbox_exporter.web.answers import Refusal
 from sandbox_exporter.web.connections import Connections
 from sandbox_exporter.web.metrics import MetricsRoutes
+from sandbox_exporter.web.overview import OverviewRoutes
 from sandbox_exporter.web.sandboxes import Lookup, SandboxRoutes
 from sandbox_exporter.web.snapshots import Snapshots
 from sandbox_exporter.web.streams import Streams
@@ -31,7 +32,7 @@ def build(
 ) -> web.Application:
     """`headers` are the user's, for every response."""
     snapshots, lookup = Snapshots(monitor, streams), Lookup(monitor, streams)
-    public = [web.get(path, _ok) for path in ("/ping", "/-/healthy", "/-/ready")]
+    public = [web.get(path, _ok) for path in ("/ping", "/-/healthy", "/-/ready")] + page.routes()
     public_paths = {route.path for route in public}
 
     @web.middleware
@@ -61,6 +62,7 @@ def build(
     app = web.Application(middlewares=[gate], client_max_size=MAX_BODY_BYTES)
     app.add_routes(MetricsRoutes(monitor, snapshots, connections.sweep).routes())
     app.add_routes(SandboxRoutes(monitor, lookup, snapshots, streams, access).routes())
+    app.add_routes(OverviewRoutes(monitor).routes())
     app.add_routes(public)
     if headers:
         app.on_response_prepare.append(add_headers)
