@@ -27,6 +27,7 @@ CREATE TABLE records (
     document TEXT NOT NULL
 );
 CREATE TABLE outputs (uid TEXT PRIMARY KEY REFERENCES records (uid) ON DELETE CASCADE, output BLOB NOT NULL);
+CREATE TABLE runs (seq INTEGER PRIMARY KEY REFERENCES records (seq) ON DELETE CASCADE, progress BLOB NOT NULL);
 CREATE INDEX by_id ON records (id);
 CREATE INDEX by_pod ON records (pod) WHERE pod IS NOT NULL;
 CREATE INDEX by_container ON records (container_id) WHERE container_id IS NOT NULL;
@@ -137,6 +138,29 @@ class Database:
         row = self._db.execute("SELECT output FROM outputs WHERE uid = ?", (uid,)).fetchone()
         return bytes(row[0]) if row else None
 
+    def save_progress(self, uid: str, progress: bytes) -> None:
+        """Marks a record as a run's, with its supervisor's readings."""
+        self._db.execute("INSERT OR REPLACE INTO runs SELECT seq, ? FROM records WHERE uid = ?", (progress, uid))
+
+    def runs(self, *, after: int, unended: Iterable[int] = ()) -> list[tuple[int, Record, bytes]]:
+        """The number, record and progress of each later run, and of those among `unended` that have ended."""
+        select = "SELECT seq, document, progress FROM runs JOIN records USING (seq) WHERE"
+        rows = self._db.execute(
+            f"{select} seq IN (SELECT value FROM json_each(?)) AND phase = 'terminated' UNION ALL {select} seq > ?",
+            (msgspec.json.encode(list(unended)).decode(), after),
+        )
+        return [(seq, _decode(document), progress) for seq, document, progress in rows]
+
+    def runs_so_far(self) -> tuple[int, list[tuple[int, Record, bytes]]]:
+        """The last run's number, and the runs up to it that have not ended."""
+        last = self._db.execute("SELECT coalesce(max(seq), 0) FROM runs").fetchone()[0]
+        rows = self._db.execute(
+            "SELECT seq, document, progress FROM records INDEXED BY unended CROSS JOIN runs USING (seq) "
+            "WHERE phase != 'terminated' AND seq <= ?",
+            (last,),
+        )
+        return last, [(seq, _decode(document), progress) for seq, document, progress in rows]
+
     def get(self, uid: str) -> Record | None:
         return self._first("uid = ?", uid)
 
@@ -165,6 +189,10 @@ class Database:
             {**filters, "cursor": (1 << 63) - 1 if cursor is None else cursor, "limit": limit + 1},
         ).fetchall()
         return Page([_decode(row[1]) for row in rows[:limit]], rows[limit - 1][0] if len(rows) > limit else None)
+
+    def latest_ends(self, limit: int) -> list[Record]:
+        query = "SELECT document FROM records WHERE phase = 'terminated' ORDER BY written_at DESC LIMIT ?"
+        return [_decode(row[0]) for row in self._db.execute(query, (limit,))]
 
     def scan(self) -> Iterator[Record]:
         """Every record, oldest first."""
