@@ -8,13 +8,9 @@ import os
 import signal
 
 from sandbox_exporter import __version__
-from sandbox_exporter.cli import options
+from sandbox_exporter.cli import options, scope_flags
 from sandbox_exporter.clock import Clock
-from sandbox_exporter.discovery.naming import Selectors
-from sandbox_exporter.discovery.pod_watch import SERVICE_ACCOUNT
-from sandbox_exporter.errors import UserError
 from sandbox_exporter.fleet.monitor import Monitor
-from sandbox_exporter.fleet.scope import Scope
 from sandbox_exporter.text import printable
 from sandbox_exporter.web.access import Access, is_loopback
 from sandbox_exporter.web.server import Address, serving
@@ -25,28 +21,9 @@ log = logging.getLogger(__name__)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_one_sandbox(parser).add_argument(
-        "--discover",
-        metavar="WHAT",
-        action="append",
-        default=[],
-        help="many sandboxes: kubernetes, docker, podman, auto, or a glob under the cgroup root; repeatable",
-    )
+    scope_flags.add_scope(parser)
     options.add_config(parser)
     options.add_state_dir(parser)
-
-    add = parser.add_argument_group("with --discover").add_argument
-    add("--pod-uid", metavar="UID", help="this pod only, as a sidecar")
-    for flag, metavar, text in (
-        ("--namespace", "NAME", "only this Kubernetes namespace"),
-        ("--container", "NAME", "only containers with this name"),
-        ("--selector", "KEY=VALUE", "only pods or containers with this label"),
-        ("--docker.socket", "PATH", "Docker's or Podman's socket, for names and exit codes"),
-    ):
-        add(flag, metavar=metavar, action="append", default=[], help=f"{text}; repeatable")
-    add("--node-name", metavar="NAME", default=os.environ.get("NODE_NAME"), help="default: $NODE_NAME")
-    add("--path.logs", dest="logs", metavar="DIR", default="/var/log", help="the kubelet's (default: /var/log)")
-    add("--path.service-account", dest="account", metavar="DIR", default=SERVICE_ACCOUNT, help="for the pod watch")
 
     add = parser.add_argument_group("listening").add_argument
     add(
@@ -61,34 +38,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--web.allow-anonymous", dest="anonymous", action="store_true", help="listen beyond loopback with no token")
 
 
-def _scope(args: argparse.Namespace) -> Scope:
-    pairs = [each.partition("=") for selector in args.selector for each in selector.split(",")]
-    if not all(key.strip() and "!" not in key and " " not in key.strip() for key, _, _ in pairs):
-        raise UserError("--selector takes KEY=VALUE or KEY, and several joined by commas")
-    labels = tuple((key.strip(), value.strip(" =") if equals else None) for key, equals, value in pairs)
-    selectors = Selectors(frozenset(args.namespace), frozenset(args.container), labels)
-    sockets = [path.removeprefix("unix://") for path in vars(args)["docker.socket"]]
-    wanted = {name.lower() for name in args.discover}
-    if any(selectors) and not wanted & {"kubernetes", "docker", "podman", "auto"}:
-        raise UserError("--namespace, --container and --selector need --discover kubernetes, docker, podman or auto")
-    host = os.environ.get("DOCKER_HOST", "")
-    if not sockets and host.startswith("unix://") and wanted & {"docker", "podman", "auto"}:
-        sockets = [host.removeprefix("unix://")]
-    return Scope(
-        cgroupfs=args.cgroupfs,
-        procfs=args.procfs,
-        cgroup=args.cgroup,
-        pid=args.pid,
-        discover=tuple(args.discover),
-        pod_uid=args.pod_uid,
-        selectors=selectors,
-        log_root=args.logs,
-        service_account=args.account,
-        node_name=args.node_name,
-        engine_sockets=tuple(sockets),
-    )
-
-
 async def _serve(args: argparse.Namespace) -> None:
     address: Address = args.address
     web_config = None
@@ -97,7 +46,7 @@ async def _serve(args: argparse.Namespace) -> None:
 
         web_config = load(args.web_config)
     access = Access(os.environ, web_config, loopback=is_loopback(address.host), allow_anonymous=args.anonymous)
-    monitor = Monitor(_scope(args), options.config(args), state_dir=args.state_dir, clock=Clock())
+    monitor = Monitor(scope_flags.scope(args), options.config(args), state_dir=args.state_dir, clock=Clock())
     with address.bind() as listener:
         async with monitor.running(), serving(monitor, listener, access, web_config):
             gc.freeze()  # the modules and the first fleet need never be scanned again
