@@ -26,7 +26,9 @@ def exporter(path):
         _pip("install", "--ignore-installed", "--prefix", folder / "installed", _source(folder))
         script = folder / "installed/bin/sandbox-exporter"
         script.write_text("#!/usr/local/bin/python\n" + script.read_text().partition("\n")[2])
-        package = images.layer({"usr/local": folder / "installed"})
+        (folder / "state").mkdir()
+        (folder / "state").chmod(0o777)  # the Dockerfile gives it to the image's user
+        package = images.layer({"usr/local": folder / "installed", "state": folder / "state"})
     return images.write(path, EXPORTER, [images.busybox_layer(), _python_layer(), package], **shipped.image_config())
 
 

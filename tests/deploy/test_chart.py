@@ -51,14 +51,16 @@ def test_the_config_reaches_the_exporter_unchanged(tmp_path):
 
 
 def test_own_thresholds_need_rules_that_follow_them(tmp_path):
-    own = [OPERATOR, "--set=config.thresholds.cpu_high_pct=61"]
-    with pytest.raises(AssertionError, match="sandbox-exporter rules"):
-        chart(*own)
-    (tmp_path / "config.yml").write_text("thresholds: {cpu_high_pct: 61}")
+    (tmp_path / "config.yml").write_bytes("\ufeffthresholds:\r\n  cpu_high_pct: 61\r\n".encode())
+    own = [OPERATOR, "--set=dashboards.enabled=false", f"--set-file=config={tmp_path}/config.yml"]
+    for flags in (own, [OPERATOR, "--set=config.thresholds.cpu_high_pct=61"]):
+        with pytest.raises(AssertionError, match="sandbox-exporter rules"):
+            chart(*flags)
     rules = cli("rules", "--config.file", tmp_path / "config.yml").stdout
     (tmp_path / "rules.yml").write_text(rules)
     objects = chart(*own, f"--set-file=prometheusRule.rules={tmp_path}/rules.yml")
     assert only("PrometheusRule", objects)["spec"] == yaml.safe_load(rules)
+    assert only("ConfigMap", objects)["data"]["config.yml"] == "thresholds:\n  cpu_high_pct: 61\n"
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,8 @@ select:
   containers: []
 
 # The content of --config.file: thresholds, labels, quotas, caps, records.
-config: {}
+# As a mapping here, or as text with --set-file config=FILE.
+config:
 extraArgs: []
 
 token:

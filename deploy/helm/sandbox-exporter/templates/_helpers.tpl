@@ -27,6 +27,14 @@ labels:
 {{- end }}
 {{- end }}
 
+{{- define "sandbox-exporter.config" -}}
+{{- if kindIs "string" .Values.config }}
+{{- .Values.config | trimPrefix "\ufeff" | replace "\r\n" "\n" }}
+{{- else }}
+{{- toYaml (.Values.config | default dict) }}
+{{- end }}
+{{- end }}
+
 {{- define "sandbox-exporter.tokenSecret" -}}
 {{- .Values.token.existingSecret | default (include "sandbox-exporter.name" .) }}
 {{- end }}

@@ -3,8 +3,7 @@ kind: ConfigMap
 metadata:
   {{- include "sandbox-exporter.metadata" . | nindent 2 }}
 data:
-  config.yml: |
-    {{- toYaml (.Values.config | default dict) | nindent 4 }}
+  config.yml: {{ include "sandbox-exporter.config" . | toJson }}
   {{- if .Values.tls.existingSecret }}
   web.yml: |
     tls_server_config:

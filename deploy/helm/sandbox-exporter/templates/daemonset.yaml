@@ -15,7 +15,7 @@ spec:
         {{- include "sandbox-exporter.labels" . | nindent 8 }}
         {{- include "sandbox-exporter.textMap" .Values.podLabels | indent 8 }}
       annotations:
-        checksum/config: {{ toYaml .Values.config | sha256sum | quote }}
+        checksum/config: {{ include "sandbox-exporter.config" . | sha256sum | quote }}
         kubectl.kubernetes.io/default-container: exporter
         {{- include "sandbox-exporter.textMap" .Values.podAnnotations | indent 8 }}
     spec:

@@ -1,5 +1,5 @@
 {{- if include "sandbox-exporter.wanted" (list . .Values.prometheusRule) }}
-{{- if and (.Values.config | default dict).thresholds (not .Values.prometheusRule.rules) }}
+{{- if and (include "sandbox-exporter.config" . | fromYaml).thresholds (not .Values.prometheusRule.rules) }}
 {{- fail "the shipped rules would not follow config.thresholds; run `sandbox-exporter rules --config.file FILE > rules.yml` and add --set-file prometheusRule.rules=rules.yml" }}
 {{- end }}
 {{- $files := list (.Files.Get "files/recording.rules.yml") (.Files.Get "files/alerting.rules.yml") }}
