@@ -7,7 +7,10 @@ groups:
     expr: count_values by (job, instance) ("run", max by (job, instance) (sandbox_exporter_start_time_seconds))
   - record: instance_workload:sandbox_fleet_ended:noted
     expr: |-
-      max by (job, instance, owner, workload, reason) (sandbox_fleet_ended_total > 0)
+      max by (job, instance, owner, workload, reason) (
+        sandbox_fleet_ended_total > 0
+        and timestamp(sandbox_fleet_ended_total) >= on (job, instance) group_left () max by (job, instance) (timestamp(sandbox_exporter_start_time_seconds))
+      )
       * on (job, instance) group_left (run)
       count_values by (job, instance) ("run", max by (job, instance) (sandbox_exporter_start_time_seconds))
   - record: instance_workload:sandbox_fleet_ended:new
@@ -22,7 +25,10 @@ groups:
       ) > 0
   - record: instance_workload:sandbox_fleet_oom_kills:noted
     expr: |-
-      max by (job, instance, owner, workload) (sandbox_fleet_oom_kills_total > 0)
+      max by (job, instance, owner, workload) (
+        sandbox_fleet_oom_kills_total > 0
+        and timestamp(sandbox_fleet_oom_kills_total) >= on (job, instance) group_left () max by (job, instance) (timestamp(sandbox_exporter_start_time_seconds))
+      )
       * on (job, instance) group_left (run)
       count_values by (job, instance) ("run", max by (job, instance) (sandbox_exporter_start_time_seconds))
   - record: instance_workload:sandbox_fleet_oom_kills:new
@@ -37,7 +43,10 @@ groups:
       ) > 0
   - record: instance_workload:sandbox_fleet_oom_child_kills:noted
     expr: |-
-      max by (job, instance, owner, workload) (sandbox_fleet_oom_child_kills_total > 0)
+      max by (job, instance, owner, workload) (
+        sandbox_fleet_oom_child_kills_total > 0
+        and timestamp(sandbox_fleet_oom_child_kills_total) >= on (job, instance) group_left () max by (job, instance) (timestamp(sandbox_exporter_start_time_seconds))
+      )
       * on (job, instance) group_left (run)
       count_values by (job, instance) ("run", max by (job, instance) (sandbox_exporter_start_time_seconds))
   - record: instance_workload:sandbox_fleet_oom_child_kills:new
@@ -57,7 +66,10 @@ groups:
   rules:
   - record: instance_workload:sandbox_fleet_memory_peak_bytes_bucket:noted
     expr: |-
-      max by (job, instance, owner, workload, le) (sandbox_fleet_memory_peak_bytes_bucket > 0)
+      max by (job, instance, owner, workload, le) (
+        sandbox_fleet_memory_peak_bytes_bucket > 0
+        and timestamp(sandbox_fleet_memory_peak_bytes_bucket) >= on (job, instance) group_left () max by (job, instance) (timestamp(sandbox_exporter_start_time_seconds))
+      )
       * on (job, instance) group_left (run)
       count_values by (job, instance) ("run", max by (job, instance) (sandbox_exporter_start_time_seconds))
   - record: instance_workload:sandbox_fleet_memory_peak_bytes_bucket:new
@@ -72,7 +84,10 @@ groups:
       ) > 0
   - record: instance_workload:sandbox_fleet_memory_peak_limit_ratio_bucket:noted
     expr: |-
-      max by (job, instance, owner, workload, le) (sandbox_fleet_memory_peak_limit_ratio_bucket > 0)
+      max by (job, instance, owner, workload, le) (
+        sandbox_fleet_memory_peak_limit_ratio_bucket > 0
+        and timestamp(sandbox_fleet_memory_peak_limit_ratio_bucket) >= on (job, instance) group_left () max by (job, instance) (timestamp(sandbox_exporter_start_time_seconds))
+      )
       * on (job, instance) group_left (run)
       count_values by (job, instance) ("run", max by (job, instance) (sandbox_exporter_start_time_seconds))
   - record: instance_workload:sandbox_fleet_memory_peak_limit_ratio_bucket:new
@@ -87,7 +102,10 @@ groups:
       ) > 0
   - record: instance_workload:sandbox_fleet_cpu_throttled_ratio_bucket:noted
     expr: |-
-      max by (job, instance, owner, workload, le) (sandbox_fleet_cpu_throttled_ratio_bucket > 0)
+      max by (job, instance, owner, workload, le) (
+        sandbox_fleet_cpu_throttled_ratio_bucket > 0
+        and timestamp(sandbox_fleet_cpu_throttled_ratio_bucket) >= on (job, instance) group_left () max by (job, instance) (timestamp(sandbox_exporter_start_time_seconds))
+      )
       * on (job, instance) group_left (run)
       count_values by (job, instance) ("run", max by (job, instance) (sandbox_exporter_start_time_seconds))
   - record: instance_workload:sandbox_fleet_cpu_throttled_ratio_bucket:new
@@ -108,7 +126,9 @@ groups:
   - record: sandbox:sandbox_cpu_used:ratio
     expr: sandbox:sandbox_cpu_usage_seconds:rate / (sandbox_cpu_capacity_cores > 0)
   - record: sandbox:sandbox_cpu_throttled:ratio
-    expr: 1 / (1 + (rate(sandbox_cpu_quota_usage_seconds_total[1m]) and sandbox:sandbox_cpu_usage_seconds:rate or sandbox:sandbox_cpu_usage_seconds:rate) / (rate(sandbox_cpu_throttled_seconds_total[1m]) > 0.01))
+    expr: |-
+      1 / (1 + (rate(sandbox_cpu_quota_usage_seconds_total[1m]) and sandbox:sandbox_cpu_usage_seconds:rate or sandbox:sandbox_cpu_usage_seconds:rate) / (rate(sandbox_cpu_throttled_seconds_total[1m]) > 0.01))
+      and irate(sandbox_cpu_throttled_seconds_total[1m]) > 0
   - record: sandbox:sandbox_memory_used:ratio
     expr: sandbox_memory_unreclaimable_bytes / (sandbox_memory_limit_bytes > 0)
 - name: sandbox-exporter.workload-ratios

@@ -121,15 +121,15 @@ tests:
     interval: 30s
     input_series:
       - series: up{job="nodes", instance="n1:44772"}
-        values: 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _
+        values: 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _ 1 _
       - series: sandbox_exporter_build_info{job="nodes", instance="n1:44772", mode="node"}
-        values: 1+0x34
+        values: 1+0x44
       - series: up{job="nodes", instance="n2:44772"}
-        values: 1+0x34
+        values: 1+0x44
       - series: sandbox_exporter_build_info{job="nodes", instance="n2:44772", mode="node"}
-        values: 1+0x34
+        values: 1+0x44
     alert_rule_test:
-      - eval_time: 16m45s
+      - eval_time: 20m45s
         alertname: SandboxExporterScrapedTooSeldom
         exp_alerts:
           - exp_labels: {job: nodes, instance: "n1:44772", severity: warning, scope: exporter}

@@ -164,6 +164,18 @@ tests:
         expr: sum(sum_over_time(instance_workload:sandbox_fleet_ended:new{reason="OOMKilled"}[3h]))
         exp_samples: [{labels: '{}', value: 2}]
 
+  - name: Prometheus and the exporter restart together, so the old series get no end
+    interval: 10s
+    input_series:
+      - series: sandbox_exporter_start_time_seconds{job="nodes", instance="n1:44772"}
+        values: -86400+0x5 _x3 75+0x12
+      - series: sandbox_fleet_ended_total{job="nodes", instance="n1:44772", owner="ml", workload="swe", reason="OOMKilled"}
+        values: 7+0x5
+    promql_expr_test:
+      - eval_time: 3m
+        expr: max_over_time(ALERTS{alertstate="firing"}[3m])
+        exp_samples: []
+
   - name: a target gains a label
     interval: 10s
     input_series:

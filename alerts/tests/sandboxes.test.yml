@@ -358,6 +358,24 @@ tests:
         expr: count(ALERTS{alertname="SandboxMemoryThrashing", alertstate="firing"})
         exp_samples: [{labels: '{}', value: 1}]
 
+  - name: a name cannot start a line, steer a terminal or leave its quotes
+    interval: 10s
+    input_series:
+      - series: sandbox_pids{instance="n1:44772", owner="ml", workload="swe", sandbox="a\n\u001b[2J'$(id)"}
+        values: 95+0x30
+      - series: sandbox_pids_limit{instance="n1:44772", owner="ml", workload="swe", sandbox="a\n\u001b[2J'$(id)"}
+        values: 100+0x30
+    alert_rule_test:
+      - eval_time: 40s
+        alertname: SandboxPidsHigh
+        exp_alerts:
+          - exp_labels: {instance: "n1:44772", owner: ml, workload: swe, sandbox: "a\n\u001b[2J'$(id)", severity: info, scope: sandbox}
+            exp_annotations:
+              summary: a??[2J'$(id) in ml/swe has 95% of the processes and threads that it may have (over 90%)
+              description: At the limit, fork fails. Look for leaked processes, or a thread for each of the host's CPUs.
+              command: sandbox-exporter sandboxes get --url http://'n1:44772' -- 'a??[2J'\''$(id)'
+              runbook: docs/runbooks.md#sandboxpidshigh
+
   - name: pids over 90%
     interval: 10s
     input_series:
@@ -400,6 +418,20 @@ tests:
               command: sandbox-exporter sandboxes get --url http://'n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxforksrefused
       - {eval_time: 3m, alertname: SandboxForksRefused, exp_alerts: []}
+
+  - name: forks are refused before a sandbox is first scraped
+    interval: 10s
+    input_series:
+      - series: sandbox_pids_refused_total{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+        values: _x9 5+0x21
+      - series: sandbox_start_time_seconds{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+        values: _x9 85+0x21
+    alert_rule_test:
+      - {eval_time: 3m, alertname: SandboxForksRefused, exp_alerts: []}
+    promql_expr_test:
+      - eval_time: 1m30s
+        expr: count(ALERTS)
+        exp_samples: [{labels: '{}', value: 1}]
 
   - name: disk over 90%
     interval: 10s

@@ -47,8 +47,8 @@ class Viewer:
         return [(row["metric"], [(at, float(value)) for at, value in row["values"]]) for row in rows]
 
     def panel(self, title):
-        (panel,) = (each for each in self.dashboard["panels"] if each["title"].startswith(title))
-        return panel
+        """The first whose title starts so."""
+        return next(each for each in self.dashboard["panels"] if each["title"].startswith(title))
 
     def lines(self, title):
         """Each legend's values, oldest first."""

@@ -12,6 +12,8 @@ RECENT = "5m"
 RECENT_SECONDS = 300
 
 _RUN = 'count_values by (job, instance) ("run", max by (job, instance) (sandbox_exporter_start_time_seconds))'
+# After its own restart, Prometheus goes on showing series that the exporter's latest run does not have.
+_LAST_SCRAPE = "max by (job, instance) (timestamp(sandbox_exporter_start_time_seconds))"
 
 
 def groups() -> list[Group]:
@@ -40,7 +42,10 @@ def _count(new: str, counter: str, labels: str = "") -> list[Recording]:
         Recording(
             noted,
             f"""
-            max by (job, instance, owner, workload{labels}) ({counter} > 0)
+            max by (job, instance, owner, workload{labels}) (
+              {counter} > 0
+              and timestamp({counter}) >= on (job, instance) group_left () {_LAST_SCRAPE}
+            )
             * on (job, instance) group_left (run)
             {_RUN}
             """,

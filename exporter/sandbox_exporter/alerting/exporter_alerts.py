@@ -58,9 +58,9 @@ def _reach(thresholds: Thresholds) -> list[Alert]:
             "SandboxExporterScrapedTooSeldom",
             f"""
             count_over_time(up[{duration(10 * span)}]) < 15
-            and on (job, instance) sandbox_exporter_build_info
+            and on (job, instance) sandbox_exporter_build_info offset {duration(10 * span)}
             """,
-            15 * span,
+            10 * span,
             f"The exporter at {INSTANCE} was scraped {COUNT} times in {duration(10 * span)}",
             f"Rates need two scrapes in {duration(span)}, so the CPU alerts and autoscaling are blind. "
             "Set the job's scrape_interval to 10s.",

@@ -1,7 +1,7 @@
 """Alerts on one sandbox. They inform and never page, and they fire within the life of a two-minute sandbox."""
 
 from sandbox_exporter.alerting import series
-from sandbox_exporter.alerting.recording import wait_share
+from sandbox_exporter.alerting.recording import rising, wait_share
 from sandbox_exporter.alerting.rule import Alert, Group, duration, ratio, window
 from sandbox_exporter.alerting.templates import COUNT, PERCENT, SANDBOX, WORKLOAD, url, word
 from sandbox_exporter.config import Thresholds
@@ -27,11 +27,6 @@ def _alert(name: str, expr: str, hold: float, summary: str, description: str) ->
     )
 
 
-def _rising(counter: str, span: str) -> str:
-    """True between the last two scrapes. Without it, a short burst would hold an alert for a whole window."""
-    return f"irate({counter}[{span}]) > 0"
-
-
 def _stalled_share(resource: str, span: str) -> str:
     return wait_share(f"rate(sandbox_pressure_{resource}_stalled_seconds_total[{span}])", series.CPU_RATE)
 
@@ -41,7 +36,6 @@ def _cpu(thresholds: Thresholds) -> list[Alert]:
     span = duration(hold)
     high = ratio(thresholds.cpu_high_pct)
     binding = f"{series.CPU_THROTTLED} > {ratio(thresholds.throttled_binding_pct)}"
-    still_throttled = _rising("sandbox_cpu_throttled_seconds_total", span)
     return [
         _alert(
             "SandboxCPUHigh",
@@ -52,21 +46,21 @@ def _cpu(thresholds: Thresholds) -> list[Alert]:
         ),
         _alert(
             "SandboxCPUThrottled",
-            f"{binding}\nand {still_throttled}",
+            binding,
             hold,
             f"is throttled for {PERCENT} of its CPU time (over {thresholds.throttled_binding_pct:g}%)",
             "Its CPU limit holds it back. Cap its threads before you raise the limit.",
         ),
         _alert(
             "SandboxCPUThrottledSeverely",
-            f"{series.CPU_THROTTLED} > {ratio(thresholds.throttled_severe_pct)}\nand {still_throttled}",
+            f"{series.CPU_THROTTLED} > {ratio(thresholds.throttled_severe_pct)}",
             hold,
             f"is throttled for {PERCENT} of its CPU time (over {thresholds.throttled_severe_pct:g}%)",
             "Its commands take far longer than they should, and may time out. Cap its threads, or raise the limit.",
         ),
         _alert(
             "SandboxCPUFanOut",
-            f"sandbox_cpu_visible_cores > ceil(sandbox_cpu_limit_cores)\nand {binding}\nand {still_throttled}",
+            f"sandbox_cpu_visible_cores > ceil(sandbox_cpu_limit_cores)\nand {binding}",
             hold,
             f"is throttled and sees {COUNT} CPUs, more than its limit",
             "Tools that start a worker for each CPU that they see overrun the quota. "
@@ -77,7 +71,7 @@ def _cpu(thresholds: Thresholds) -> list[Alert]:
             f"""
             {_stalled_share("cpu", span)} > {ratio(thresholds.starved_pct)}
             and {series.CPU_USED} < {high}
-            and {_rising("sandbox_pressure_cpu_stalled_seconds_total", span)}
+            and {rising("sandbox_pressure_cpu_stalled_seconds_total", span)}
             unless {binding}
             """,
             hold,
@@ -104,7 +98,7 @@ def _memory(thresholds: Thresholds) -> list[Alert]:
             "SandboxMemoryHeadroomLow",
             f"""
             sandbox_memory_headroom_bytes < {ratio(least_headroom)} * sandbox_memory_limit_bytes
-            unless sandbox_memory_unreclaimable_bytes > {ratio(thresholds.memory_high_pct)} * sandbox_memory_limit_bytes
+            unless {high}
             """,
             _LEVEL_HOLD,
             f"has {{{{ $value | humanize1024 }}}}B of memory left (under {least_headroom:g}% of its limit)",
@@ -119,7 +113,7 @@ def _memory(thresholds: Thresholds) -> list[Alert]:
               increase(sandbox_memory_events_total{{event="max"}}[{span}]) >= {thresholds.memory_max_events}
               or sandbox_memory_usage_bytes > {ratio(thresholds.memory_high_pct)} * sandbox_memory_limit_bytes
             )
-            and {_rising("sandbox_memory_refaulted_pages_total", span)}
+            and {rising("sandbox_memory_refaulted_pages_total", span)}
             """,
             hold,
             f"is stalled on memory {PERCENT} of the time (over {thresholds.memory_stalled_pct:g}%)",
@@ -140,7 +134,11 @@ def _other(thresholds: Thresholds) -> list[Alert]:
         ),
         _alert(
             "SandboxForksRefused",
-            f"ceil(increase(sandbox_pids_refused_total[{span}]) > 0)",
+            # A young sandbox may have been refused before its first scrape.
+            f"""
+            sandbox_pids_refused_total > 0 and sandbox_start_time_seconds > time() - {round(window(thresholds))}
+            or ceil(increase(sandbox_pids_refused_total[{span}]) > 0)
+            """,
             0,
             f"was refused about {COUNT} forks in {span}",
             "It ran into its limit on processes and threads, so commands in it have failed.",

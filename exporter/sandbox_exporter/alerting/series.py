@@ -3,7 +3,7 @@
 # Per sandbox.
 CPU_RATE = "sandbox:sandbox_cpu_usage_seconds:rate"
 CPU_USED = "sandbox:sandbox_cpu_used:ratio"
-CPU_THROTTLED = "sandbox:sandbox_cpu_throttled:ratio"
+CPU_THROTTLED = "sandbox:sandbox_cpu_throttled:ratio"  # only while it is being throttled
 MEMORY_USED = "sandbox:sandbox_memory_used:ratio"
 
 # Per exporter.

@@ -4,7 +4,8 @@ PERCENT = "{{ $value | humanizePercentage }}"
 COUNT = '{{ printf "%.0f" $value }}'
 
 # Control and formatting characters could start a new line, steer a terminal or reorder what is shown.
-_PRINTABLE = r'reReplaceAll `[\pC\p{Zl}\p{Zp}]` "?"'
+# Prometheus compiles this anew for each alert, and a Unicode class would make that its dearest step.
+_PRINTABLE = r'reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?"'
 
 
 def text(value: str) -> str:

@@ -1,0 +1,124 @@
+"""Ten exporters of 500 sandboxes each in one real Prometheus: are the sums right, and what do the rules cost?
+
+One sandbox in twenty is throttled, and so has four alerts. Sandboxes end all the time, some by OOM kill. The rules that
+look an hour back find an hour of data.
+"""
+
+import contextlib
+import statistics
+import subprocess
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from sandbox_exporter.alerting import series
+from tests.grafana.viewer import DASHBOARDS, Viewer
+from tests.stack.servers import Prometheus
+from tests.support import tree as files
+from tests.support.exporter import Exporter
+from tests.support.programs import locate
+from tests.support.tree import MIB, Tree
+from tests.support.waiting import eventually
+
+NODES, PER_NODE, WORKLOADS = 10, 500, 5
+TOTAL = NODES * PER_NODE
+WARM_UP_SECONDS, MEASURED_SECONDS, ROUND_SECONDS = 100, 90, 5
+LIMITS = {"cpu.max": "100000 100000", "memory.max": 1000 * MIB, "pids.max": 100}
+
+
+def path_of(node, number):
+    return f"w{number % WORKLOADS}/n{node}-{number}"
+
+
+def backfill(folder):
+    """An hour of the counting rules' own notes, as an earlier run of each exporter would have left them."""
+    now = int(time.time())
+    notes = [(series.NEW_ENDS, 6, 5), (series.NEW_KILLS, 1, 5), (series.NEW_CHILD_KILLS, 1, 5)]
+    notes += [(series.NEW_PEAKS, 14, 30), (series.NEW_PEAK_RATIOS, 7, 30), (series.NEW_THROTTLED_RATIOS, 7, 30)]
+    with open(folder / "history", "w") as history:
+        for name, each, step in notes:
+            for number in range(NODES * WORKLOADS * each):
+                labelled = f'{name.replace(":new", ":noted")}{{run="{number}"}}'
+                history.writelines(f"{labelled} 1 {at}\n" for at in range(now - 3600, now - 1, step))
+        history.write("# EOF\n")
+    command = [locate("promtool"), "tsdb", "create-blocks-from", "openmetrics", folder / "history", folder / "data"]
+    subprocess.run(command, check=True, capture_output=True)
+
+
+def play_round(trees, exporters, elapsed, number):
+    for node, (tree, exporter) in enumerate(zip(trees, exporters, strict=True)):
+        for index in range(PER_NODE):
+            used, throttled = (1, 1) if index % 20 == 0 else (0.4, 0)
+            stat = files.cpu_stat(2 + used * elapsed, throttled=throttled * elapsed)
+            tree.write(path_of(node, index), {"cpu.stat": stat})
+        for index, end in enumerate((tree.oom, tree.end, tree.end)):
+            path = path_of(node, PER_NODE + 3 * number + index)
+            tree.add(path, LIMITS)
+            exporter.running(Path(path).name)
+            end(path)
+
+
+def check_sums(prometheus, rounds):
+    expected = {
+        f"sum({series.WORKLOAD_RUNNING})": TOTAL,
+        f'{series.QUOTA_USED}{{resource="cpu"}}': TOTAL,
+        f'{series.QUOTA_USED}{{resource="memory"}}': TOTAL * 1000 * MIB,
+        f'{series.QUOTA}{{resource="sandboxes"}}': 2 * TOTAL,
+        f"sum({series.NODE_MEMORY_HELD})": TOTAL * 100 * MIB,
+        f"sum(sum_over_time({series.NEW_ENDS}[1h]))": 3 * NODES * rounds,
+        f'sum(sum_over_time({series.NEW_ENDS}{{reason="OOMKilled"}}[1h]))': NODES * rounds,
+        f'sum(sum_over_time({series.NEW_PEAKS}{{le="+Inf"}}[1h]))': 3 * NODES * rounds,
+    }
+    for query, value in expected.items():
+        eventually(lambda query=query, value=value: prometheus.value(query) == value, 90, interval=1)
+    print(f"All {len(expected)} sums are exact, with {3 * NODES * rounds} ends and {NODES * rounds} kills.")
+
+
+def time_dashboards(prometheus):
+    for uid, dashboard in DASHBOARDS.items():
+        viewer, began = Viewer(prometheus, uid, sandbox="n0-0"), time.monotonic()
+        targets = [target for panel in dashboard["panels"] for target in panel["targets"]]
+        most = max(len(viewer.run(target["expr"], instant=target["instant"])) for target in targets)
+        share = (time.monotonic() - began) / int(dashboard["refresh"].removesuffix("s"))
+        print(f"{uid}: its queries, one by one, take {share:.1%} of its refresh interval; at most {most} rows or lines")
+
+
+def main():
+    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as running:
+        folder = Path(scratch)
+        config = folder / "config.yml"
+        config.write_text(f"quotas: {{default: {{sandboxes: {2 * TOTAL}}}}}")
+        trees = [Tree(folder / f"node{node}") for node in range(NODES)]
+        for node, tree in enumerate(trees):
+            for index in range(PER_NODE):
+                tree.add(path_of(node, index), LIMITS)
+        exporters = [
+            running.enter_context(Exporter("--path.cgroupfs", tree.root, "--discover", "*/*", "--config.file", config))
+            for tree in trees
+        ]
+        backfill(folder)
+        prometheus = running.enter_context(Prometheus(folder, [f"127.0.0.1:{each.port}" for each in exporters]))
+        eventually(lambda: prometheus.value(f"count({series.EXPORTER_RUN})") == NODES, 120, interval=1)
+
+        shares, rounds, began = defaultdict(dict), 0, time.monotonic()
+        while (elapsed := time.monotonic() - began) < WARM_UP_SECONDS + MEASURED_SECONDS:
+            play_round(trees, exporters, elapsed, rounds)
+            rounds += 1
+            for group in prometheus.rule_groups() if elapsed > WARM_UP_SECONDS else ():
+                assert all(rule["health"] == "ok" for rule in group["rules"]), group["name"]
+                shares[group["name"]][group["lastEvaluation"]] = group["evaluationTime"] / group["interval"]
+            time.sleep(max(0, began + rounds * ROUND_SECONDS - time.monotonic()))
+
+        scraped, alerts = prometheus.value("sum(scrape_samples_scraped)"), prometheus.value("count(ALERTS)")
+        print(f"{NODES} exporters, {TOTAL} sandboxes, {scraped:.0f} series, {alerts:.0f} alerts")
+        print("Evaluation time over interval (target: under 10%):")
+        for name, seen in shares.items():
+            print(f"  {name:36} median {statistics.median(seen.values()):5.1%}  worst {max(seen.values()):5.1%}")
+        print(f"  {'all groups':36} median {sum(statistics.median(seen.values()) for seen in shares.values()):5.1%}")
+        time_dashboards(prometheus)
+        check_sums(prometheus, rounds)
+
+
+if __name__ == "__main__":
+    main()
