@@ -63,7 +63,7 @@ class CpuUse:
         if not run.is_measured or (mean is None and peak is None and usage.cpu_seconds is None):
             return
         used, lost = usage.cpu_seconds or 0, usage.cpu_throttled_seconds or 0
-        throttled = used > 0 and lost > self._binding_share * (used + lost)
+        throttled = used >= 1e-6 and lost > self._binding_share * (used + lost)
         self._limits[limit] += 1
         self._throttled += throttled
         self._means.add(mean, throttled)

@@ -61,7 +61,7 @@ class Run(Struct, frozen=True, gc=False):
     @property
     def mean_cores(self) -> float | None:
         usage = self.usage
-        if usage.cpu_mean_cores is None and usage.cpu_seconds is not None and self.seconds:
+        if usage.cpu_mean_cores is None and usage.cpu_seconds is not None and self.seconds and self.seconds >= 0.001:
             return usage.cpu_seconds / self.seconds
         return usage.cpu_mean_cores
 

@@ -26,7 +26,7 @@ _MOST_LIMITS_TRIED = 8
 
 class Percentile(Struct, frozen=True):
     value: float
-    lower_bound: bool  # a limit cut some runs short, and the true value may be higher
+    lower_bound: bool  # a limit cut some runs short, and the true value may be over 5% higher
 
 
 class Candidate(Struct, frozen=True):
@@ -53,7 +53,7 @@ class MemorySizing(Struct, frozen=True, kw_only=True):
 def percentiles(at_least: Sequence[float], at_most: Sequence[float]) -> dict[str, Percentile]:
     """From each run's lower and upper bound, both sorted. "At least 0" says nothing, and is left out."""
     bounds = {name: (percentile(at_least, pct), percentile(at_most, pct)) for name, pct in _PERCENTILES.items()}
-    return {name: Percentile(low, low < high) for name, (low, high) in bounds.items() if low or not high}
+    return {name: Percentile(low, high > 1.05 * low) for name, (low, high) in bounds.items() if low or not high}
 
 
 def round_up(size: float) -> int:

@@ -163,8 +163,8 @@ def look_alikes(report: Report) -> Iterator[str]:
     for kind, names in (("workloads", workloads), ("tasks", tasks)):
         first: dict[str, str] = {}
         for name in names:
-            other = first.setdefault(unicodedata.normalize("NFKC", name).casefold().replace(" ", "").strip("."), name)
-            if other != name:
+            folded = unicodedata.normalize("NFKC", name).casefold().replace(" ", "").replace(".", "")
+            if (other := first.setdefault(folded, name)) != name:
                 yield f"warning: the {kind} {other!a} and {name!a} look alike, but are counted apart"
                 break
 
