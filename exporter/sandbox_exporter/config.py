@@ -74,7 +74,7 @@ class Caps(Section, frozen=True):
     lingering: Count = 2_000  # ended sandboxes that keep their series
     linger: Seconds = Seconds(120)
     history_samples: Annotated[int, Meta(ge=3, le=3600)] = 120
-    streams: Count = 4_000  # open streams and waits
+    streams: Count = 2_400  # open streams and waits
 
 
 class Retention(Section, frozen=True):

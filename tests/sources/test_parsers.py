@@ -42,7 +42,7 @@ def test_any_bytes_give_sane_values_or_a_value_error(data):
 @given(st.lists(st.dictionaries(st.sampled_from(["oom", "oom_kill", "max", "new_key"]), counts, min_size=1)))
 def test_keys_are_found_in_any_order_among_unknown_ones(files):
     parse = parsers.keyed("oom_kill", "oom")
-    for values in files:
+    for values in [each for each in files for _ in range(3)]:  # a layout is learnt by repetition
         text = "".join(f"{key} {value}\n" for key, value in values.items())
         assert parse(text.encode()) == (values.get("oom_kill"), values.get("oom"))
 

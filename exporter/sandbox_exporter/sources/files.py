@@ -4,7 +4,8 @@ import errno
 import os
 import resource
 from collections.abc import Sequence
-from itertools import accumulate, repeat
+from itertools import accumulate, compress, repeat
+from operator import ne
 from typing import Any, NamedTuple
 
 from sandbox_exporter.sources.base import Gone
@@ -28,7 +29,12 @@ class Table:
         self.fields = [field for file in files for field in file.fields]
         self.sizes = [file.max_bytes for file in files]
         ends = list(accumulate(len(file.fields) for file in files))
-        self.slots = [slice(end - len(file.fields), end) for file, end in zip(files, ends, strict=True)]
+        self.indexes = range(len(files))
+        # For each file: its parser, where its fields go, and the size at which it may have been cut off.
+        self.steps = [
+            (file.parse, slice(end - len(file.fields), end), file.max_bytes)
+            for file, end in zip(files, ends, strict=True)
+        ]
 
     def only(self, *names: str) -> "Table":
         by_name = {file.name: file for file in self.files}
@@ -74,24 +80,26 @@ class CgroupFiles:
         except OSError:
             contents = self._read_each()
         before, self._contents = self._contents, contents
-        if contents == before:
-            return self.values
-        values = self.values
-        for content, old, file, slot in zip(contents, before, self._table.files, self._table.slots, strict=True):
-            if content == old:
-                continue
+        values, failed = self.values, []
+        for index in compress(self._table.indexes, map(ne, contents, before)):
+            parse, slot, max_bytes = self._table.steps[index]
+            content = contents[index]
             try:
-                if isinstance(content, int) or len(content) == file.max_bytes:
-                    raise ValueError
-                values[slot] = file.parse(content)
-                failed = False
+                if isinstance(content, bytes) and len(content) < max_bytes:
+                    values[slot] = parse(content)
+                    continue
             except ValueError:
-                values[slot] = [None] * len(file.fields)
-                # A file that was there and now is not has failed; one that never was is unsupported.
-                failed = content != _UNSUPPORTED or old is not None
-            if failed or self.unreadable:
-                others = [name for name in self.unreadable if name != file.name]
-                self.unreadable = tuple(sorted([*others, file.name] if failed else others))
+                pass
+            values[slot] = [None] * (slot.stop - slot.start)
+            # A file that was there and now is not has failed; one that never was is unsupported.
+            if content != _UNSUPPORTED or before[index] is not None:
+                failed.append(index)
+        if failed or self.unreadable:
+            self.unreadable = tuple(
+                file.name
+                for index, file in enumerate(self._table.files)
+                if index in failed or (file.name in self.unreadable and contents[index] == before[index])
+            )
         return values
 
     def changed(self, index: int) -> bool:
