@@ -1,0 +1,1 @@
+"""`run`: one main process under limits, from its admission to its record."""

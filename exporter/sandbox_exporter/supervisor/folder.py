@@ -1,0 +1,129 @@
+"""A live run's folder, `runs/ID` in the state folder: how other processes see it and stop it.
+
+Nothing here is a process id, so none can be reused, and it all works from another PID namespace.
+"""
+
+import contextlib
+import os
+import re
+import zlib
+
+import msgspec
+
+from sandbox_exporter.model import Record, Sample
+from sandbox_exporter.records.leases import is_held
+from sandbox_exporter.sources.files import inode_of, read_optional
+from sandbox_exporter.supervisor.tail import TailReader
+
+RUNTIME = "run"
+NOT_A_RUN = "that sandbox was not started by `run`; ask its own runtime"
+POLL_SECONDS = 0.1  # for those who follow a run's output or wait for its end
+_ID = re.compile(r"sbx-[0-9a-f]{16}")
+
+
+class Progress(msgspec.Struct, frozen=True, array_like=True):
+    """All that `serve` needs to show a run."""
+
+    record: Record
+    first: Sample
+    latest: Sample
+    outlived_kills: int
+    enclosing_cgroups: tuple[int, ...]  # inodes, which mean the same in every cgroup namespace
+    enclosing_run: str | None
+
+
+pack = msgspec.msgpack.Encoder().encode
+unpack = msgspec.msgpack.Decoder(Progress).decode
+
+
+def new_id() -> str:
+    return f"sbx-{os.urandom(8).hex()}"
+
+
+def is_run(record: Record) -> bool:
+    return record.source.runtime == RUNTIME
+
+
+class Runs:
+    def __init__(self, state_dir: str) -> None:
+        self.state_dir = state_dir
+        self.path = os.path.join(state_dir, "runs")
+        self.bell = os.path.join(self.path, "bell")  # `serve` makes it, and watches it
+
+    def folders(self) -> list["RunFolder"]:
+        try:
+            return [RunFolder(self, name) for name in os.listdir(self.path) if _ID.fullmatch(name)]
+        except FileNotFoundError:
+            return []
+
+    def ring(self) -> None:
+        """Tells any `serve` that a run's record has changed."""
+        with contextlib.suppress(OSError):
+            os.truncate(self.bell, 0)
+
+    def cgroup_name(self, sandbox_id: str) -> str:
+        """It names this state folder, so that a `serve` on another one still discovers the cgroup."""
+        return f"{sandbox_id}.{inode_of(self.path) or 0:x}"
+
+    def owns_cgroup(self, name: str) -> bool:
+        match = _ID.match(name)
+        return match is not None and name == self.cgroup_name(match[0])
+
+
+class RunFolder:
+    def __init__(self, runs: Runs, sandbox_id: str) -> None:
+        self.id = sandbox_id  # also the name of its lease
+        self.path = os.path.join(runs.path, sandbox_id)
+        self.output = f"{self.path}/output"
+        self.cgroup_link = f"{self.path}/cgroup"
+        self._progress = f"{self.path}/progress"
+        self._stop = f"{self.path}/terminate"
+        self._state_dir = runs.state_dir
+
+    def is_supervised(self) -> bool:
+        return is_held(self._state_dir, self.id)
+
+    def publish(self, progress: Progress) -> None:
+        """In place, under a checksum: replacing a file would make ext4 write it to the disk each time."""
+        data = pack(progress)
+        descriptor = os.open(self._progress, os.O_CREAT | os.O_WRONLY, 0o600)
+        try:
+            os.write(descriptor, zlib.crc32(data).to_bytes(4) + len(data).to_bytes(4) + data)
+        finally:
+            os.close(descriptor)
+
+    def progress(self) -> Progress | None:
+        """None where there is none, or it was caught being written."""
+        content = read_optional(self._progress)
+        data = content[8 : 8 + int.from_bytes(content[4:8])]
+        return unpack(data) if data and zlib.crc32(data) == int.from_bytes(content[:4]) else None
+
+    def last_seen(self) -> float:
+        return os.stat(self._progress).st_mtime
+
+    def open_output(self) -> TailReader | None:
+        """None once the run has ended, when its output is in the database."""
+        try:
+            return TailReader(self.output)
+        except FileNotFoundError:
+            return None
+
+    def last_output(self) -> bytes | None:
+        if reader := self.open_output():
+            with contextlib.closing(reader):
+                return reader.read()
+        return None
+
+    def ask_to_stop(self) -> None:
+        with contextlib.suppress(FileNotFoundError):  # it has just ended
+            os.close(os.open(self._stop, os.O_CREAT | os.O_WRONLY, 0o600))
+
+    def is_asked_to_stop(self) -> bool:
+        return os.path.exists(self._stop)
+
+    def remove(self) -> None:
+        for path in (self.output, self.cgroup_link, self._progress, self._stop):
+            with contextlib.suppress(OSError):
+                os.unlink(path)
+        with contextlib.suppress(OSError):  # a late request to stop leaves it for the next sweep
+            os.rmdir(self.path)

@@ -1,0 +1,39 @@
+"""Clears up after supervisors that died."""
+
+import contextlib
+import os
+import time
+
+from sandbox_exporter.records.database import Database, Entry
+from sandbox_exporter.records.leases import as_lost
+from sandbox_exporter.supervisor import cgroup
+from sandbox_exporter.supervisor.folder import RunFolder, Runs, pack
+
+
+def sweep(database: Database, runs: Runs) -> None:
+    """Each abandoned run becomes Lost, with its last values and its output. Any cgroup that it left is removed."""
+    for folder in runs.folders():
+        if folder.is_supervised():
+            continue
+        with contextlib.suppress(OSError):
+            path = os.readlink(folder.cgroup_link)
+            if os.path.basename(path) == runs.cgroup_name(folder.id):
+                cgroup.remove(path)
+        with database.transaction():
+            _keep_remains(database, folder)
+        folder.remove()
+        runs.ring()
+
+
+def _keep_remains(database: Database, folder: RunFolder) -> None:
+    stored = database.newest(folder.id)
+    if stored is None or stored.reason not in (None, "Lost"):
+        return
+    if progress := folder.progress():
+        with contextlib.suppress(FileNotFoundError):  # another sweep has finished first
+            database.save([Entry(as_lost(Entry(progress.record, folder.last_seen())), time.time(), folder.id)])
+            database.save_progress(stored.uid, pack(progress))
+    elif stored.reason is None:
+        database.save([Entry(as_lost(Entry(stored, time.time())), time.time(), folder.id)])
+    if (output := folder.last_output()) is not None:
+        database.save_output(stored.uid, output)
