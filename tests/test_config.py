@@ -1,7 +1,10 @@
+from pathlib import Path
+
 import pytest
+from msgspec.structs import astuple
 
 from sandbox_exporter import units, yaml_file
-from sandbox_exporter.config import Config
+from sandbox_exporter.config import Config, Section
 from sandbox_exporter.errors import UserError
 
 MIB = 1 << 20
@@ -28,6 +31,13 @@ def test_a_config_as_people_save_it(tmp_path, content):
     config = load(tmp_path, content)
     quota = config.quotas["no"]
     assert (config.thresholds.scale_up_cpu_pct, quota.sandboxes, quota.cpu, quota.memory) == (60, 10, 0.5, 2 << 30)
+
+
+def test_the_docs_show_every_default(tmp_path):
+    shown = (Path(__file__).parent.parent / "docs/configuration.md").read_text().split("```yaml")[1].split("```")[0]
+    assert load(tmp_path, shown) == Config()
+    sections = (Config, *(type(value) for value in astuple(Config()) if isinstance(value, Section)))
+    assert [key for section in sections for key in section.__struct_fields__ if f"{key}:" not in shown] == []
 
 
 def test_an_empty_config_is_the_default(tmp_path):

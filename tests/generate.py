@@ -1,0 +1,19 @@
+"""`make generate`: rewrites the committed files that come from code."""
+
+from pathlib import Path
+
+from grafana.generator import render as dashboards
+from sandbox_exporter.alerting import render as rules
+from sandbox_exporter.exposition import reference
+from tests.web import openapi
+
+ROOT = Path(__file__).parent.parent
+
+
+def documents():
+    return {"docs/metrics.md": reference.page(), "docs/openapi.yaml": openapi.text()}
+
+
+if __name__ == "__main__":
+    for path, text in (documents() | rules.files() | dashboards.files()).items():
+        (ROOT / path).write_text(text)
