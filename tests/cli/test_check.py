@@ -27,6 +27,13 @@ def test_a_name_cannot_drive_the_terminal(tree):
     output = cli("check", "--path.cgroupfs", tree.root, "--cgroup", "\x1b[2J[red]x").stdout
     assert r"\x1b[2J[red]x" in output
     assert "\x1b" not in output
+    assert " \n" not in output
+
+
+def test_a_name_that_the_locale_lacks(tree):
+    tree.add("caf\u00e9")
+    ascii_only = {"PYTHONIOENCODING": "ascii"}
+    assert r"caf\xe9" in cli("check", "--path.cgroupfs", tree.root, "--cgroup", "caf\u00e9", env=ascii_only).stdout
 
 
 @pytest.mark.parametrize(("quota", "expected"), [("50000", "1 7"), ("390000", "3 7"), ("max", "7")])

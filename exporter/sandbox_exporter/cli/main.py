@@ -6,6 +6,7 @@ because `check` and `env` are started inside sandboxes, where every millisecond 
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -55,6 +56,8 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         args = _parser(arguments[0] if arguments else None).parse_args(arguments)
         status: int = args.run(args)

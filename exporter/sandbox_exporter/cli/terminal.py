@@ -1,6 +1,8 @@
 """How every command looks. Text from sandboxes goes through `plain`, so it is never markup or an escape sequence."""
 
+import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
@@ -16,8 +18,20 @@ SEVERITY_STYLES: dict[Severity, str] = {"critical": "bold red", "warning": "yell
 _REASON_STYLES = {"OOMKilled": "bold red", "Failed": "red", "Timeout": "yellow", "Lost": "yellow"}
 
 
+class _Console(Console):
+    def print(self, *objects: Any, **options: Any) -> None:
+        """Tables pad their lines, which only a terminal hides."""
+        if self.is_terminal:
+            super().print(*objects, **options)
+            return
+        with self.capture() as capture:
+            super().print(*objects, **options)
+        self.file.write(re.sub(r"(?<! ) +\n", "\n", capture.get()))
+        self.file.flush()
+
+
 def console(*, stderr: bool = False) -> Console:
-    output = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
+    output = _Console(stderr=stderr, highlight=False, markup=False, emoji=False)
     if not output.is_terminal:
         output.width = 400  # a pipe gets whole lines
     return output
