@@ -5,6 +5,12 @@ from msgspec.structs import replace
 from sandbox_exporter.analysis.life import Life
 from sandbox_exporter.model import SIGKILL_EXIT_CODE, Ending
 
+SUSPECTED = Ending(
+    reason="Lost",
+    source="cgroup",
+    message="It was removed at the same time as others, and one of them had an OOM kill.",
+)
+
 
 def judge_by_cgroup(life: Life, *, exact: bool = True) -> Ending:
     if life.group_killed:
@@ -23,6 +29,7 @@ def reconcile(cgroup: Ending, runtime: Ending | None) -> Ending:
     """The runtime's word wins. But runtimes miss OOM events, and then report a SIGKILL with no cause."""
     if runtime is None:
         return cgroup
-    if cgroup.reason == "OOMKilled" and runtime.reason == "Exited" and runtime.exit_code == SIGKILL_EXIT_CODE:
-        return replace(cgroup, message=f"{cgroup.message} Exit code {SIGKILL_EXIT_CODE}.")
+    unexplained = runtime.reason != "OOMKilled" and runtime.exit_code == SIGKILL_EXIT_CODE
+    if unexplained and (cgroup.reason == "OOMKilled" or (cgroup == SUSPECTED and runtime.reason == "Exited")):
+        return replace(cgroup, reason="OOMKilled", message=f"{cgroup.message} Exit code {SIGKILL_EXIT_CODE}.")
     return runtime

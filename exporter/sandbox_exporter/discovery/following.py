@@ -48,7 +48,7 @@ class Connection:
 
 def _cause(error: Exception) -> str:
     if isinstance(error, aiohttp.ClientResponseError):  # its own text could show the request's headers
-        return f"HTTP {error.status}"
+        return f"HTTP {error.status} {printable(error.message)}"
     return printable(str(error)) or type(error).__name__
 
 

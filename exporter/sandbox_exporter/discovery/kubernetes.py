@@ -1,33 +1,29 @@
 """Which of a pod's cgroups are sandboxes, and what they are called."""
 
+import os
 import re
 from collections.abc import Callable
-from typing import Literal
 
-from msgspec import Struct
-
-from sandbox_exporter.discovery.layouts import Candidate, pod_container
-from sandbox_exporter.discovery.naming import OPENSANDBOX_ID, Namer, Policy, Recollection, first_label
+from sandbox_exporter.discovery.layouts import Candidate
+from sandbox_exporter.discovery.naming import (
+    OPENSANDBOX_ID,
+    PATIENCE_SECONDS,
+    Namer,
+    Policy,
+    Recollection,
+    Stay,
+    first_label,
+)
 from sandbox_exporter.discovery.notifier import Notifier
+from sandbox_exporter.discovery.pod_cgroups import PodCgroups
 from sandbox_exporter.discovery.pod_logs import PodLogs, PodName
-from sandbox_exporter.discovery.pod_watch import APP_LABELS, Pod, PodWatch
-from sandbox_exporter.model import Ending, Identity, Origin, finite
-from sandbox_exporter.sources.cgroup2 import peek
-from sandbox_exporter.sources.files import subfolders
+from sandbox_exporter.discovery.pod_watch import PodWatch
+from sandbox_exporter.discovery.pods import APP_LABELS, Pod
+from sandbox_exporter.model import Ending, Identity, Origin
 
 _OPENSANDBOX_MAIN = "sandbox"
 _OPENSANDBOX_HELPERS = ("egress", "execd-installer")
 _ISOLATING_RUNTIME = re.compile("gvisor|runsc|kata")
-_GUEST_KERNEL_THREADS = 5  # a pause container has one; gVisor's kernel or a VMM has many
-_STEADY_SECONDS = 2  # longer than runc leaves a container's cgroup empty
-
-
-class _Accounting(Struct):
-    """Where one pod's use is accounted. Once decided it stays, so that nothing is counted twice."""
-
-    level: Literal["container", "pod"] | None = None
-    looks_shared_since: float | None = None
-    pause: str | None = None  # that container's id
 
 
 class KubernetesNames(Namer):
@@ -45,59 +41,64 @@ class KubernetesNames(Namer):
         self._policy = policy
         self._root = cgroup_root
         self._monotonic = monotonic
-        self._accounting: Recollection[str, _Accounting] = Recollection(remembered=20_000)
+        self._cgroups: Recollection[str, PodCgroups] = Recollection()
         self._logs = PodLogs(log_root, notifier, lambda key: self.on_news(key))
         if watch:
             watch.on_news = lambda uid: self.on_news(uid)
 
     def rescan(self) -> None:
         self._logs.rescan()
-        alive = self._logs.pods.present.keys() | (self.watch.pods.present.keys() if self.watch else ())
-        self._accounting.retire(*self._accounting.present.keys() - alive)
+        self._cgroups.retire(*(uid for uid, each in self._cgroups.present.items() if not os.path.isdir(each.folder)))
 
-    def patience(self) -> float:
-        return 10 if self.watch and self.watch.connection.up else 0
+    def patience(self, candidate: Candidate) -> float:
+        pod = self._from_api(candidate.pod_uid or "")
+        return PATIENCE_SECONDS if self.watch and self.watch.connection.up and not (pod and pod.gone) else 0
+
+    def is_undecided(self, candidate: Candidate) -> bool:
+        return candidate.kind == "pod" and self._cgroups_of(candidate).level is None
 
     def main_container(self, uid: str) -> str:
         pod = self._from_api(uid)
         return _OPENSANDBOX_MAIN if not pod or _OPENSANDBOX_MAIN in pod.images else next(iter(pod.images), "")
 
-    def ending(self, candidate: Candidate, created_at: float) -> Ending | None:
+    def ending(self, candidate: Candidate, stay: Stay) -> Ending | None:
         uid = candidate.pod_uid or ""
         if (pod := self._from_api(uid)) is None:
             return None
-        if candidate.container_id:
-            return pod.endings.get(candidate.container_id)
-        main = [each for each, name in pod.containers.items() if name == self.main_container(uid)]
-        return pod.endings.get(main[-1]) if main else None
+        return pod.ending(candidate.container_id or pod.claim(self.main_container(uid), stay), stay)
 
     def name(self, candidate: Candidate, *, overdue: bool) -> Identity | None:
-        uid, is_pod = candidate.pod_uid or "", candidate.kind == "pod"
-        folder = "/".join((self._root, *(candidate.parts if is_pod else candidate.parts[:-1])))
-        accounting = self._accounting.present[uid] = self._accounting.get(uid) or _Accounting()
-        if is_pod and accounting.level == "container":
+        uid, container_id, cgroups = candidate.pod_uid or "", candidate.container_id, self._cgroups_of(candidate)
+        if cgroups.level == ("pod" if container_id else "container"):
             return None
-        cgroups = _container_cgroups(folder)
-        pod_name, names = self._names(uid, [candidate.container_id or "", *cgroups])
-        if accounting.level is None:
-            ran = candidate.container_id in names
-            accounting.level = self._level(uid, folder, cgroups, names, accounting, ran=ran)
-        if is_pod != (accounting.level == "pod"):
+        cgroups.look()
+        has_sources = self._logs.available() or self.watch is not None
+        pod = self._from_api(uid)
+        pod_name, names = self._names(uid, [container_id or "", *cgroups.recent])
+        isolated = bool(pod and _ISOLATING_RUNTIME.search(pod.runtime_class))
+        cgroups.decide(names, ran=container_id, isolated=isolated, now=self._monotonic())
+        if (container_id is None) != (cgroups.level == "pod"):
             return None
-        has_sources = self._logs.available or self.watch is not None
-        if is_pod:
-            mains = [name for name in names.values() if name not in _OPENSANDBOX_HELPERS]
+        if container_id is None:
+            mains = [
+                name for name in (*names.values(), *(pod.images if pod else ())) if name not in _OPENSANDBOX_HELPERS
+            ]
             container = self.main_container(uid) if self.main_container(uid) in mains else next(iter(mains), None)
         else:
-            container = names.get(candidate.container_id or "")
-            if container is None and self._is_pause(candidate, cgroups, names, accounting):
+            container = names.get(container_id)
+            may_be_pause = container is None and cgroups.is_pause(container_id, names)
+            if may_be_pause and (has_sources or not cgroups.outgrows_pause(container_id, settled=overdue)):
                 return None
-        pod = self._from_api(uid)
-        awaited = (container is None and has_sources) or (pod is None and self.patience())
+        awaited = (container is None and has_sources) or (pod is None and self.patience(candidate))
         if awaited and not overdue:
             return None
-        accounting.level = accounting.level or "container"
+        cgroups.level = cgroups.level or "container"
         return self._identity(candidate, pod_name, container, pod, siblings=list(names.values()))
+
+    def _cgroups_of(self, candidate: Candidate) -> PodCgroups:
+        uid, parts = candidate.pod_uid or "", candidate.parts[:-1] if candidate.container_id else candidate.parts
+        cgroups = self._cgroups.present[uid] = self._cgroups.get(uid) or PodCgroups("/".join((self._root, *parts)))
+        return cgroups
 
     def _from_api(self, uid: str) -> Pod | None:
         return self.watch.pods.get(uid) if self.watch else None
@@ -109,40 +110,6 @@ class KubernetesNames(Namer):
         name = by_container or self._logs.pods.get(uid) or (PodName(pod.namespace, pod.name) if pod else None)
         logged = self._logs.containers.get(name) if name else None
         return name, (logged or {}) | (pod.containers if pod else {})
-
-    def _level(
-        self, uid: str, folder: str, cgroups: dict[str, str], names: dict[str, str], state: _Accounting, *, ran: bool
-    ) -> Literal["container", "pod"] | None:
-        """Under gVisor and Kata a started container's own cgroup is empty or missing, while the pod's is busy."""
-        pod = self._from_api(uid)
-        if (pod and _ISOLATING_RUNTIME.search(pod.runtime_class)) or any("/kata_" in path for path in cgroups.values()):
-            return "pod"
-        named = [path for container_id, path in cgroups.items() if container_id in names]
-        if ran or any(peek(path, "populated") or peek(path, "cpu_usage") for path in named):
-            return "container"
-        elsewhere = len(cgroups) <= 1 and (
-            (peek(folder, "pids") or 0) >= _GUEST_KERNEL_THREADS
-            or not any(peek(path, "populated") for path in cgroups.values())
-        )
-        now = self._monotonic()
-        if names and peek(folder, "populated") and (named or elsewhere):
-            state.looks_shared_since = state.looks_shared_since or now
-        elif peek(folder, "populated"):
-            state.looks_shared_since = None
-        steady = state.looks_shared_since is not None and now - state.looks_shared_since >= _STEADY_SECONDS
-        return "pod" if steady else None
-
-    def _is_pause(
-        self, candidate: Candidate, cgroups: dict[str, str], names: dict[str, str], state: _Accounting
-    ) -> bool:
-        """The pause container has no log, is the pod's first, and has no limits of its own."""
-        if state.pause is None or state.pause in names:
-            unnamed = [each for each in cgroups if each not in names] or [candidate.container_id or ""]
-            state.pause = next((each for each in unnamed if not _has_limits(cgroups.get(each, ""))), None)
-            # CRI-O mostly runs none, so there a lone container with several tasks is a real one.
-            if candidate.runtime == "cri-o" and len(cgroups) == 1 and not names:
-                state.pause = None if (peek(next(iter(cgroups.values())), "pids") or 0) > 1 else state.pause
-        return state.pause == candidate.container_id
 
     def _identity(
         self, candidate: Candidate, name: PodName | None, container: str | None, pod: Pod | None, *, siblings: list[str]
@@ -172,13 +139,3 @@ class KubernetesNames(Namer):
         by_container = None if name and container == name.pod else container
         workload = first_label(labels, APP_LABELS) or by_container or "default"
         return self._policy.identity(sandbox_id, origin, labels, workload=workload)
-
-
-def _container_cgroups(pod_folder: str) -> dict[str, str]:
-    """Their paths by container id, oldest first."""
-    children = sorted((subfolders(pod_folder) or {}).items(), key=lambda child: child[1])
-    return {found[1]: f"{pod_folder}/{name}" for name, _ in children if (found := pod_container(name))}
-
-
-def _has_limits(path: str) -> bool:
-    return bool(path) and any(finite(peek(path, field)) for field in ("memory_limit", "cpu_limit"))

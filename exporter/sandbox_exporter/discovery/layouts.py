@@ -12,7 +12,7 @@ Parts = tuple[str, ...]  # a path from the cgroup root
 MAX_GLOB_DEPTH = 16
 _PREFIX_DEPTH = 4  # kind, k3s and k3d put `kubepods` under up to this many folders
 _ID = "([0-9a-f]{64})"
-_POD = re.compile(r"(?:(?:.*-)?kubepods-(?:besteffort-|burstable-)?)?pod([0-9a-f][-_0-9a-f]{7,})(?:\.slice)?")
+_POD = re.compile(r"(?:(?:.*-)?kubepods-(?:besteffort-|burstable-)?)?pod([-\w]+)(?:\.slice)?")
 _POD_CONTAINER = re.compile(rf"(cri-containerd-|crio-|docker-|kata_)?{_ID}(?:\.scope)?")
 _POD_RUNTIMES = {"crio-": "cri-o", "docker-": "docker", "kata_": "kata"}
 

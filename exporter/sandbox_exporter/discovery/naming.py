@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 from sandbox_exporter.config import Labels
 from sandbox_exporter.discovery.layouts import Candidate
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.model import Ending, Identity, Origin
+from sandbox_exporter.model import SIGKILL_EXIT_CODE, Ending, Identity, Origin, Reason
 from sandbox_exporter.sources.locate import named_by_folder
 
 K = TypeVar("K")
@@ -15,7 +15,15 @@ V = TypeVar("V")
 
 OPENSANDBOX_ID = "opensandbox.io/id"
 MAX_NAME = 253
+PATIENCE_SECONDS = 10  # for a name, and for the word on an end
 _SECRET_LABELS = ("opensandbox.io/egress-auth-token", "opensandbox.io/secure-access-token")
+
+
+class Stay(NamedTuple):
+    """One run in one cgroup, in Unix time. Either time is late if the exporter was."""
+
+    created_at: float
+    ended_at: float
 
 
 class Namer:
@@ -28,11 +36,15 @@ class Namer:
         """None for what is no sandbox, or not known to be one yet. Once `overdue`, a poor name beats none."""
         return named_by_folder("/".join(candidate.parts))
 
-    def ending(self, candidate: Candidate, created_at: float) -> Ending | None:
-        """The runtime's word on the run whose cgroup was made at that Unix time."""
+    def is_undecided(self, candidate: Candidate) -> bool:
+        """True where it may turn out to be a sandbox with no news to say so."""
+        return False
+
+    def ending(self, candidate: Candidate, stay: Stay) -> Ending | None:
+        """The runtime's word on why it ended."""
         return None
 
-    def patience(self) -> float:
+    def patience(self, candidate: Candidate) -> float:
         """How many seconds to wait for that word."""
         return 0
 
@@ -85,14 +97,16 @@ def first_label(labels: Mapping[str, str], keys: tuple[str, ...]) -> str | None:
     return next(filter(None, map(labels.get, keys)), None)
 
 
-def runtime_exit(exit_code: int) -> Ending:
+def runtime_exit(exit_code: int, *, oom: bool = False) -> Ending:
+    """Runtimes also say `oom` of a container that only lost a child, but then it does not die of SIGKILL."""
+    if oom and exit_code == SIGKILL_EXIT_CODE:
+        return runtime_stop("OOMKilled", "The kernel killed it for lack of memory.", exit_code)
     return Ending(reason="Exited", source="runtime", exit_code=exit_code, message=f"It exited with code {exit_code}.")
 
 
-def runtime_oom(exit_code: int) -> Ending:
-    return Ending(
-        reason="OOMKilled", source="runtime", message=f"Killed for lack of memory, with exit code {exit_code}."
-    )
+def runtime_stop(reason: Reason, cause: str, exit_code: int | None) -> Ending:
+    message = cause if exit_code is None else f"{cause} Exit code {exit_code}."
+    return Ending(reason=reason, source="runtime", exit_code=exit_code, message=message)
 
 
 class Recollection(Generic[K, V]):
@@ -104,11 +118,12 @@ class Recollection(Generic[K, V]):
         self._remembered = remembered
 
     def get(self, key: K) -> V | None:
-        return self.present.get(key) or self._gone.get(key)
+        return self.present[key] if key in self.present else self._gone.get(key)
 
     def retire(self, *keys: K) -> None:
         for key in keys:
             if key in self.present:
                 self._gone[key] = self.present.pop(key)
+                self._gone.move_to_end(key)
         while len(self._gone) > self._remembered:
             self._gone.popitem(last=False)

@@ -30,14 +30,18 @@ class PodLogs:
         self._watches: dict[str, Watch | None] = {"containers": None, "pods": None}
         self.rescan()
 
-    @property
     def available(self) -> bool:
+        """The kubelet may make the folder after the exporter has started."""
+        if self._watches["containers"] is None and os.access(f"{self._root}/containers", os.R_OK):
+            self.rescan()
         return self._watches["containers"] is not None
 
     def rescan(self) -> None:
         seen: set[str] = set()
         for folder, watch in self._watches.items():
             path = os.path.join(self._root, folder)
+            if not os.access(path, os.R_OK):  # `pods` is for root alone
+                continue
             if watch is None or watch.descriptor is None:
                 self._notifier.cancel(watch)
                 self._watches[folder] = self._notifier.watch(path, APPEARED, self._on_notice)

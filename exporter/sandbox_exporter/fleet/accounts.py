@@ -17,6 +17,7 @@ from sandbox_exporter.sources.files import inode_of, subfolders
 _AUDIT_DELAY_SECONDS = 0.02
 _AUDIT_REST = 10  # times as long as the last audit took, which bounds their share of a CPU
 _AUDIT_ATTEMPTS = 3
+_POD_SECONDS = 4  # by when a pod under gVisor or Kata is known for one
 
 
 class Counts(NamedTuple):
@@ -128,11 +129,19 @@ class Account:
             if missing.oom_kills:
                 self._context.roster.killed(suspects[0])
         elif unseen or any(each.identity or not each.adopted for each in suspects):
-            self._unattributed(missing)
+            self._give_to_fleet(missing)
         for sandbox in suspects:
             conclude(sandbox, self._context, suspected=not alone and (missing.oom_kills > 0 or not steady))
         if not steady:
             self.expect_unseen(sandbox=True)
+
+    def _give_to_fleet(self, missing: Counts) -> None:
+        """Unless this is a pod that turns out to be one sandbox, whose own readings hold all that its children used."""
+        pod = self.tracker and self.tracker.newest
+        if pod is None:
+            self._unattributed(missing)
+        elif any(missing):
+            asyncio.get_running_loop().call_later(_POD_SECONDS, lambda: pod.identity or self._unattributed(missing))
 
     def _schedule(self) -> None:
         self._timer = self._timer or asyncio.get_running_loop().call_later(self._pause, self.audit)

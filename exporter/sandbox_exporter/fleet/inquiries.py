@@ -4,11 +4,10 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 
-from sandbox_exporter.discovery.naming import Namer
+from sandbox_exporter.discovery.naming import PATIENCE_SECONDS, Namer, Stay
 from sandbox_exporter.fleet.sandbox import Sandbox
 from sandbox_exporter.model import Ending, Identity
 
-NAME_PATIENCE_SECONDS = 10
 _AMENDABLE = 2000  # ended sandboxes whose name or reason may still come
 
 
@@ -39,32 +38,38 @@ class Inquiries:
     def name(self, sandbox: Sandbox, now: float, *, last_chance: bool = False) -> Identity | None:
         if sandbox.candidate is None:
             return sandbox.given_identity
-        overdue = last_chance or now - sandbox.first_seen >= NAME_PATIENCE_SECONDS
-        return self._namers[sandbox.candidate.kind].name(sandbox.candidate, overdue=overdue)
+        overdue = last_chance or now - sandbox.first_seen >= PATIENCE_SECONDS
+        identity = self._namers[sandbox.candidate.kind].name(sandbox.candidate, overdue=overdue)
+        # A runtime forgets old containers, and that must not take a name away.
+        known = sandbox.given_identity
+        return known if known and known.origin.container and identity and not identity.origin.container else identity
 
     def ending(self, sandbox: Sandbox) -> Ending | None:
-        candidate = sandbox.candidate
-        return candidate and self._namers[candidate.kind].ending(candidate, sandbox.created_at)
+        candidate, stay = sandbox.candidate, Stay(sandbox.created_at, sandbox.ended_at or sandbox.created_at)
+        return candidate and self._namers[candidate.kind].ending(candidate, stay)
 
     def patience(self, sandbox: Sandbox) -> float:
-        return self._namers[sandbox.candidate.kind].patience() if sandbox.candidate else 0
+        return self._namers[sandbox.candidate.kind].patience(sandbox.candidate) if sandbox.candidate else 0
 
     def tick(self, now: float) -> None:
         for sandbox, until in list(self._asking.items()):
             self._review(sandbox)
             if sandbox not in self._asking:
                 continue
-            if (sandbox.identity and not sandbox.verdict) or sandbox.final or (until is not None and now >= until):
+            if (sandbox.identity and not sandbox.verdict) or sandbox.final:
                 del self._asking[sandbox]
             elif until is None:
-                self._asking[sandbox] = now + NAME_PATIENCE_SECONDS + 1
+                self._asking[sandbox] = now + PATIENCE_SECONDS + 1
+            elif now >= until and not self._is_undecided(sandbox):
+                del self._asking[sandbox]
 
     def wind_down(self, sandbox: Sandbox) -> None:
         """It has ended, so only so many like it are kept for late answers."""
         if _keys(sandbox):
             self._amendable[sandbox] = None
-        if len(self._amendable) > _AMENDABLE:
-            self.close(next(iter(self._amendable)))
+        # One that still waits for its name has no record yet, and the wait is short.
+        while len(self._amendable) > _AMENDABLE and (oldest := next(iter(self._amendable))) not in self._asking:
+            self.close(oldest)
 
     def unsettled(self) -> list[Sandbox]:
         return [sandbox for sandbox in self._asking if sandbox.verdict and not sandbox.final]
@@ -78,6 +83,10 @@ class Inquiries:
             self._by_key.get(key, set()).discard(sandbox)
             if not self._by_key.get(key):
                 self._by_key.pop(key, None)
+
+    def _is_undecided(self, sandbox: Sandbox) -> bool:
+        candidate = sandbox.candidate
+        return bool(candidate and not sandbox.verdict and self._namers[candidate.kind].is_undecided(candidate))
 
     def _on_news(self, key: str) -> None:
         if concerned := self._by_key.get(key):

@@ -15,6 +15,7 @@ from sandbox_exporter.discovery.kubernetes import KubernetesNames
 from sandbox_exporter.discovery.naming import Namer, Policy, Selectors
 from sandbox_exporter.discovery.notifier import Notifier
 from sandbox_exporter.discovery.pod_watch import SERVICE_ACCOUNT, PodWatch
+from sandbox_exporter.errors import UserError
 from sandbox_exporter.sources import procfs
 from sandbox_exporter.sources.files import read_optional
 
@@ -69,6 +70,7 @@ class Runtimes:
                 watch=self._pods,
                 monotonic=clock.monotonic,
             )
+        _require_sources(scope.selectors, pods=self.kubernetes is not None, api=bool(self.connections()))
 
     def followers(self) -> list[Coroutine[Any, Any, None]]:
         return [*map(self._engine.follow, self._engine.connections), *([self._pods.follow()] if self._pods else [])]
@@ -81,6 +83,16 @@ class Runtimes:
 
     def engine_up(self) -> int | None:
         return min((int(connection.up) for connection in self._engine.connections.values()), default=None)
+
+
+def _require_sources(selectors: Selectors, *, pods: bool, api: bool) -> None:
+    """A selector that nothing can answer would match no sandbox, and say nothing."""
+    if selectors.namespaces and not pods:
+        raise UserError("--namespace is for Kubernetes; add --discover kubernetes, or use --selector")
+    if selectors.labels and not api:
+        raise UserError("--selector needs labels; give --docker.socket, or in Kubernetes a service account")
+    if selectors.containers and not (pods or api):
+        raise UserError("--container needs the containers' names; give --docker.socket")
 
 
 def exporter_test(cgroup_root: str, proc: str) -> Callable[[str], bool]:

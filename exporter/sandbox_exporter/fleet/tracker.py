@@ -64,6 +64,7 @@ class Remains(NamedTuple):
 class Tracker:
     def __init__(self, source: Source | None, place: Place, context: Context) -> None:
         self.sandbox: Sandbox | None = None  # the run under way
+        self.newest: Sandbox | None = None  # that, or the last one
         self.latest: Sample | None = None
         self.on_gone: Callable[[], object] = self._conclude_alone
         self._source = source
@@ -214,7 +215,7 @@ class Tracker:
     def _begin(self, first: Sample, started: float) -> Sandbox:
         context, place = self._context, self._place
         life = Life(first, started, self._before)
-        sandbox = self.sandbox = Sandbox(
+        sandbox = self.sandbox = self.newest = Sandbox(
             first, life, adopted=self._adopting, config=context.config, clock=context.clock
         )
         sandbox.candidate, sandbox.cgroup_key, sandbox.given_identity = place.candidate, place.key, place.identity
@@ -271,7 +272,7 @@ def conclude(sandbox: Sandbox, context: Context, *, suspected: bool = False) -> 
     life = sandbox.life
     sandbox.verdict = endings.judge_by_cgroup(life, exact=sandbox.exact)
     if sandbox.verdict.reason == "Exited" and suspected:
-        sandbox.verdict = endings.lost("It was removed at the same time as others, and one of them had an OOM kill.")
+        sandbox.verdict = endings.SUSPECTED
     elif sandbox.verdict.reason == "Exited" and life.cpu_seconds is None and life.sampled_peak is None:
         sandbox.verdict = endings.lost("Its cgroup was removed before it could be read.")
     context.roster.end(sandbox)

@@ -1,0 +1,139 @@
+"""Every runtime's layout, side by side on one node."""
+
+import pytest
+
+from tests.discovery.node import Node, id_of, ids, uid_of
+from tests.support.exporter import cli
+from tests.support.waiting import eventually
+
+# A pod's cgroup, its containers' names, and their runtime.
+SCOPE, CRIO_SCOPE = "cri-containerd-{id}.scope", "crio-{id}.scope"
+PODS = {
+    "guaranteed": ("kubepods/pod{uid}", "{id}", "containerd"),
+    "burstable": ("kubepods/burstable/pod{uid}", "{id}", "containerd"),
+    "besteffort": ("kubepods/besteffort/pod{uid}", "{id}", "containerd"),
+    "systemd-guaranteed": ("kubepods.slice/kubepods-pod{u_id}.slice", SCOPE, "containerd"),
+    "systemd-burstable": ("kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{u_id}.slice", SCOPE, "containerd"),
+    "systemd-besteffort": ("kubepods.slice/kubepods-besteffort.slice/kubepods-besteffort-pod{u_id}.slice", SCOPE, "containerd"),
+    "crio": ("kubepods/burstable/pod{uid}", "crio-{id}", "cri-o"),
+    "crio-systemd": ("kubepods.slice/kubepods-pod{u_id}.slice", CRIO_SCOPE, "cri-o"),
+    "cri-dockerd": ("kubepods.slice/kubepods-pod{u_id}.slice", "docker-{id}.scope", "docker"),
+    "kind": ("kubelet/kubepods/besteffort/pod{uid}", "{id}", "containerd"),
+    "kind-systemd": (
+        "kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-burstable.slice/kubelet-kubepods-burstable-pod{u_id}.slice",
+        SCOPE,
+        "containerd",
+    ),
+    "k3s": ("system.slice/k3s.service/kubepods/burstable/pod{uid}", "{id}", "containerd"),
+    "static": ("kubepods/pod{hash}", "{id}", "containerd"),
+}  # fmt: skip
+USER = "user.slice/user-1000.slice/user@1000.service"
+CONTAINERS = {
+    "docker": "docker/{id}",
+    "docker-systemd": "system.slice/docker-{id}.scope",
+    "docker-rootless": USER + "/user.slice/docker-{id}.scope",
+    "docker-in-a-slice": "ci.slice/ci-jobs.slice/docker-{id}.scope",
+    "podman": "libpod_parent/libpod-{id}",
+    "podman-pod": f"libpod_parent/{'f' * 64}/libpod-{{id}}",
+    "podman-systemd": "machine.slice/libpod-{id}.scope",
+    "podman-systemd-pod": f"machine.slice/machine-libpod_pod_{'f' * 64}.slice/libpod-{{id}}.scope",
+    "podman-rootless": USER + "/user.slice/libpod-{id}.scope",
+}
+BYSTANDERS = (
+    "init.scope",
+    "system.slice/docker.service",
+    "system.slice/containerd.service",
+    "docker/buildkit",
+    "libpod_parent/conmon",
+    f"machine.slice/libpod-conmon-{'e' * 64}.scope",
+    f"{USER}/user.slice/podman-pause-1f.scope",
+    f"{USER}/app.slice/editor.service",
+)
+
+
+def lay_out(node, wave):
+    for name, (pod, container, runtime) in PODS.items():
+        uid, container_id = uid_of(wave + name), id_of(wave + name)
+        folder = pod.format(uid=uid, u_id=uid.replace("-", "_"), hash=uid.replace("-", ""))
+        node.tree.add(f"{folder}/{container.format(id=id_of(f'pause of {wave}{name}'))}")
+        node.tree.add(f"{folder}/{container.format(id=container_id)}/container", {})
+        node.tree.write(f"{folder}/{container.format(id=container_id)}", {"memory.max": 1 << 29})
+        if runtime == "cri-o":
+            node.tree.add(f"{folder}/{container.format(id=f'conmon-{container_id}')}")
+        (node.links / f"{name}-{wave}_team_main-{container_id}.log").symlink_to("/nowhere")
+    for name, path in CONTAINERS.items():
+        node.tree.add(f"{path.format(id=id_of(wave + name))}/container")
+
+
+def expected(wave, *kinds):
+    pods = [f"{name}-{wave}.main" for name in PODS if "kubernetes" in kinds]
+    return pods + [id_of(wave + name)[:12] for name in CONTAINERS if name.startswith(kinds)]
+
+
+@pytest.fixture
+def node(tmp_path):
+    node = Node(tmp_path)
+    lay_out(node, "old")
+    for path in BYSTANDERS:
+        node.tree.add(path)
+    return node
+
+
+def test_auto_finds_each_container_once_whether_it_is_older_or_newer_than_the_exporter(node):
+    everything = ("kubernetes", "docker", "podman")
+    with node.serve("--discover", "auto", "--discover", "docker") as exporter:
+        assert ids(exporter) == sorted(expected("old", *everything))
+        lay_out(node, "new")
+        eventually(lambda: ids(exporter) == sorted(expected("old", *everything) + expected("new", *everything)))
+        scrape = exporter.scrape()
+    for name, (_, _, runtime) in PODS.items():
+        wanted = {"runtime": runtime, "namespace": "team", "pod": f"{name}-new", "container": "main"}
+        assert scrape.value("sandbox_info", sandbox=f"{name}-new.main", owner="team", workload="main", **wanted) == 1
+    for name in CONTAINERS:
+        runtime = name.partition("-")[0]
+        assert scrape.value("sandbox_info", sandbox=id_of(f"new{name}")[:12], runtime=runtime, workload=runtime) == 1
+    assert scrape.total("sandbox_fleet_running") == 2 * (len(PODS) + len(CONTAINERS))
+
+
+@pytest.mark.parametrize("kind", ["kubernetes", "docker", "podman"])
+def test_one_runtime_leaves_the_others_alone(node, kind):
+    with node.serve("--discover", kind.title()) as exporter:
+        assert ids(exporter) == sorted(expected("old", kind))
+
+
+def test_a_cluster_inside_a_container_is_counted_once(tmp_path):
+    node = Node(tmp_path)
+    inside = f"system.slice/docker-{id_of('kind')}.scope/kubelet.slice/kubelet-kubepods.slice"
+    node.tree.add(f"{inside}/kubelet-kubepods-pod1.slice/{SCOPE.format(id=id_of('inner'))}")
+    (node.links / f"inner_team_main-{id_of('inner')}.log").touch()
+    with node.serve("--discover=auto") as outermost, node.serve("--discover=kubernetes") as pods:
+        assert (ids(outermost), ids(pods)) == ([id_of("kind")[:12]], ["inner.main"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "says"),
+    [
+        (["--discover=jobs/**"], "one * for each level"),
+        (["--discover=docker", "--pod-uid=1"], "--discover kubernetes"),
+        (["--discover=kubernetes", "--pod-uid="], "the pod's UID"),
+        (["--discover=docker", "--namespace=a"], "--discover kubernetes"),
+        (["--discover=docker", "--container=a"], "--docker.socket"),
+        (["--discover=kubernetes", "--selector=a=b"], "service account"),
+        (["--discover=kubernetes", "--selector=a!=b"], "KEY=VALUE"),
+    ],
+)
+def test_flags_that_could_match_nothing_are_refused(tree, tmp_path, flags, says):
+    places = ["--path.cgroupfs", tree.root, "--path.logs", tmp_path, "--state-dir", tmp_path / "state"]
+    result = cli("serve", "--web.listen-address=127.0.0.1:0", *places, *flags)
+    assert (result.returncode != 0, says in result.stderr, result.stderr.count("\n")) == (True, True, 1), result.stderr
+
+
+def test_cgroup_v1_is_refused_in_one_line(tmp_path):
+    for controller, file in (("memory", "memory.usage_in_bytes"), ("cpuacct", "cpuacct.usage")):
+        (tmp_path / controller).mkdir()
+        (tmp_path / controller / file).write_text("1\n")
+    result = cli("serve", "--discover=auto", "--path.cgroupfs", tmp_path, "--state-dir", tmp_path / "state")
+    assert result.returncode != 0
+    (line,) = result.stderr.splitlines()
+    assert "needs cgroup v2" in line
+    assert not (tmp_path / "state").exists()
