@@ -72,5 +72,6 @@ class Pod:
         return self.cgroup(container)
 
     def link(self, container):
-        name = f"{self.name}_{self.namespace}_{container.partition('#')[0]}-{self.id(container)}.log"
-        (self.node.links / name).symlink_to("/nowhere/0.log")
+        name = container.partition("#")[0]
+        link = self.node.links / f"{self.name}_{self.namespace}_{name}-{self.id(container)}.log"
+        link.symlink_to(f"{self.node.links.parent}/pods/{self.namespace}_{self.name}_{self.uid}/{name}/0.log")

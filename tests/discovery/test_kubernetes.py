@@ -91,14 +91,8 @@ def test_gvisor_and_kata_are_one_sandbox_at_the_pod(node, exporter):
     node.tree.add(f"{pods['kata'].path}/kata_{pods['kata'].id('pause')}", GUEST_KERNEL)
     pods["kata"].start(files=NEVER_RAN)
     pods["no-cgroup"].link("main")
-    # Only the pod's log folder ties a container with no cgroup to its pod.
-    (node.links.parent / "pods").mkdir()
-    (node.links.parent / "pods" / f"vm_no-cgroup_{pods['no-cgroup'].uid}").mkdir()
-    names = sorted(f"{name}.main" for name in pods)
-    with node.serve("--discover=kubernetes", "--namespace=vm") as later:
-        eventually(lambda: ids(later) == names)
-        assert later.scrape().total("sandbox_memory_usage_bytes") == 4 * 300 * MIB
-    eventually(lambda: {"at-pod.main", "at-pause.main", "kata.main"} <= set(ids(exporter, owner="vm")))
+    eventually(lambda: ids(exporter, owner="vm") == sorted(f"{name}.main" for name in pods))
+    assert exporter.scrape().total("sandbox_memory_usage_bytes", owner="vm") == 4 * 300 * MIB
 
     killed = {"cpu.stat": cpu_stat(9), "memory.events": memory_events(kills=1)}
     node.tree.end(pods["at-pod"].path, killed)

@@ -1,5 +1,6 @@
 """Kubernetes names from the kubelet's log folders, which need no API access. No log is ever opened."""
 
+import contextlib
 import os
 import re
 from collections.abc import Callable
@@ -49,8 +50,9 @@ class PodLogs:
                 seen.update(filter(None, map(self._learn, os.listdir(path))))
             except OSError:
                 continue
-        for known in (self.pods, self.pod_of):
-            known.retire(*known.present.keys() - seen)
+        self.pod_of.retire(*self.pod_of.present.keys() - seen)
+        linked = {self._uids.get(name) for name in self.pod_of.present.values()}
+        self.pods.retire(*self.pods.present.keys() - seen - linked)
         self.containers.retire(*self.containers.present.keys() - self.pod_of.present.values())
         for containers in self.containers.present.values():
             for forgotten in [each for each in containers if self.pod_of.get(each) is None]:
@@ -71,6 +73,8 @@ class PodLogs:
             if key not in self.pod_of.present:
                 self.pod_of.present[key] = name
                 self.containers.present[name] = (self.containers.get(name) or {}) | {key: link[3]}
+                with contextlib.suppress(OSError, IndexError):  # its target names the pod's folder
+                    self._learn(os.readlink(f"{self._root}/containers/{entry}").split("/")[-3])
                 self._on_news(key)
                 self._on_news(self._uids.get(name, ""))
             return key

@@ -137,7 +137,7 @@ class Account:
 
     def _give_to_fleet(self, missing: Counts) -> None:
         """Unless this is a pod that turns out to be one sandbox, whose own readings hold all that its children used."""
-        pod = self.tracker and self.tracker.newest
+        pod = self.tracker.newest if self.tracker else None
         if pod is None:
             self._unattributed(missing)
         elif any(missing):
