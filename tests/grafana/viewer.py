@@ -42,7 +42,7 @@ class Viewer:
         query = interpolate(expr, **self._chosen)
         if instant:
             return [(labels, [(0, value)]) for labels, value in self._prometheus.query(query)]
-        end = (time.time() // STEP + 1) * STEP
+        end = time.time() // STEP * STEP
         rows = self._prometheus.post("query_range", query=query, start=end - SPAN, end=end, step=STEP)["result"]
         return [(row["metric"], [(at, float(value)) for at, value in row["values"]]) for row in rows]
 
