@@ -1,6 +1,6 @@
 """One run of one sandbox, as the fleet holds it."""
 
-from collections import deque
+import math
 from collections.abc import Callable
 from itertools import pairwise
 
@@ -19,6 +19,7 @@ from sandbox_exporter.model import Ending, Finding, Identity, Record, Sample, Si
 
 _SIGNAL_VALUES = {"up": 1, "hold": 0, "down": -1, None: None}
 _ABOUT_A_SECOND = 0.9
+_LONGEST_HISTORY = 3600
 
 
 class Sandbox:
@@ -56,18 +57,18 @@ class Sandbox:
         self.signal: Signal | None = None
         self._config = config
         self._clock = clock
-        self._history: History | None = History(first, config.caps.history_samples)
+        self._history: History | None = self._new_history(first)
         self._ticked = first
         self._idle_ticks = 0
-        self._cpu_window: deque[float] = deque(maxlen=config.thresholds.autoscale_samples)
-        self._memory_window: deque[float] = deque(maxlen=config.thresholds.autoscale_samples)
+        self._cpu_window: list[float] = []
+        self._memory_window: list[float] = []
 
     def observe(self, sample: Sample) -> None:
         self.latest = sample
         self.life.observe(sample)
         if self._ticked.cpu_usage is None and sample.cpu_usage is not None and self._history:
             # No rate can be taken from the readings before this one.
-            self._history = History(sample, self._config.caps.history_samples)
+            self._history = self._new_history(sample)
             self._ticked, self.measured_since = sample, sample.at
 
     def counts(self) -> tuple[float, float, int, int]:
@@ -100,8 +101,9 @@ class Sandbox:
             self._cpu_window.clear()
             self._memory_window.clear()
         else:
-            self._cpu_window.append(cpu)
-            self._memory_window.append(memory)
+            for window, value in ((self._cpu_window, cpu), (self._memory_window, memory)):
+                window.append(value)
+                del window[: -self._config.thresholds.autoscale_samples]
         self.signal = autoscale.signal(self._cpu_window, self._memory_window, self._config.thresholds)
 
     def snapshot(self) -> Snapshot:
@@ -169,6 +171,10 @@ class Sandbox:
     @property
     def ended_at(self) -> float | None:
         return None if self.emptied_at is None else round(self.started_at + self.emptied_at - self.life.started, 3)
+
+    def _new_history(self, first: Sample) -> History:
+        window = math.ceil(self._config.thresholds.findings_window)
+        return History(first, max(self._config.caps.history_samples, min(window, _LONGEST_HISTORY)))
 
     def _now(self, history: History) -> Sample:
         sample = self.life.known
