@@ -96,7 +96,7 @@ def _histogram_template(name: str, buckets: tuple[float, ...]) -> bytes:
 
 
 class Page:
-    """One scrape. All values are taken here, so the fleet may move on while the families are rendered."""
+    """One scrape. The sandboxes and their samples are taken here, so the fleet may move on during the rendering."""
 
     def __init__(self, monitor: Monitor) -> None:
         fleet, config = monitor.fleet, monitor.config

@@ -161,8 +161,8 @@ class Fleet:
         if entry is None:
             return None
         earlier = entry.record
-        # In an ordinary folder an inode's number may be used again, but a counter never falls.
-        fell = sandbox.latest.source == "cgroup2" and (sandbox.life.cpu_seconds or 0) + 1e-6 < (
+        # A key can recur (an inode in an ordinary folder; a host with no boot id), but a kernel's counter never falls.
+        fell = sandbox.latest.source != "cgroup1" and (sandbox.life.cpu_seconds or 0) + 1e-6 < (
             earlier.usage.cpu_seconds or 0
         )
         if fell or not sandbox.adopted:

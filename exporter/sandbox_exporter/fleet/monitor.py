@@ -52,12 +52,12 @@ class Monitor:
         self.scope = scope
         self.config = config
         self.clock = clock
-        self.machine = Machine()
+        self._process = psutil.Process()  # before Machine points psutil at another /proc
+        self.machine = Machine(scope.procfs)
         self.notifier = Notifier()
         self.on_tick: list[Callable[[], None]] = []
         self._state_dir = state_dir
         self._keys = CgroupKeys(procfs.boot_id(scope.procfs))
-        self._process = psutil.Process()
         self._turn = 0
         self._host: Sandbox | None = None
         self._cgroups: Cgroups | None = None

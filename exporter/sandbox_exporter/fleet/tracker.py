@@ -154,7 +154,8 @@ class Tracker:
                 self._watches[name] = self._context.notifier.watch(f"{self._place.path}/{name}", mask, callback)
 
     def _on_population(self, mask: int, name: str) -> None:
-        if mask and self.sandbox is None:
+        # After an earlier run, the notice may be a late one of that run's end.
+        if mask and self.sandbox is None and self._before is None:
             self.latest = None  # it has run, even if it is gone before we look
         if mask or self.latest is None or self._differs("populated") or (not self.sandbox and self._stirred()):
             self.look(self._context.clock.monotonic())

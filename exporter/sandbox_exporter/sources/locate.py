@@ -101,7 +101,7 @@ def _by_process(
     elif pid is None:
         from sandbox_exporter.sources.machine import Machine
 
-        machine = Machine()
+        machine = Machine(proc)
         target = Target(named_by_folder(""), machine, machine.started_at)
     else:
         raise UserError(f"process {pid} is in no cgroup that can be read from here; give --cgroup with its path")

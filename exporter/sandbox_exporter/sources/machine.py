@@ -1,5 +1,7 @@
 """The whole machine through psutil: as the host, or as the sandbox where there is no cgroup (a microVM, macOS)."""
 
+import os
+
 import psutil
 from msgspec import Struct
 from msgspec.structs import replace
@@ -39,7 +41,9 @@ def _network_bytes() -> tuple[int, int]:
 
 
 class Machine:
-    def __init__(self) -> None:
+    def __init__(self, proc: str = "/proc") -> None:
+        if all(os.path.exists(f"{proc}/{name}") for name in ("stat", "meminfo", "net/dev")):
+            psutil.PROCFS_PATH = proc
         self.started_at = psutil.boot_time()
         self._cpus = procfs.host_cpus()
         self._sees_host_network = not procfs.has_own_network("/proc/self")
