@@ -20,6 +20,7 @@ from sandbox_exporter.fleet.fleet import Fleet
 from sandbox_exporter.fleet.health import Health
 from sandbox_exporter.fleet.sandbox import Sandbox
 from sandbox_exporter.fleet.scope import Runtimes, Scope, exporter_test
+from sandbox_exporter.fleet.supervised import Supervised
 from sandbox_exporter.fleet.tracker import Context, Place, Tracker
 from sandbox_exporter.inspection import read, require_readable
 from sandbox_exporter.records.database import Database
@@ -97,8 +98,12 @@ class Monitor:
             )
             stack.push_async_callback(self.fleet.events.drained)
             stack.callback(self.fleet.settle)
-            self._watch(stack, Context(self.fleet, self.notifier, self.fleet.health, self.config, self.clock))
+            context = Context(self.fleet, self.notifier, self.fleet.health, self.config, self.clock)
+            self.supervised = Supervised(self.fleet, self.recorder, context)
+            self._watch(stack, context)
             await self._mark_lost()
+            stack.push_async_callback(self.supervised.close)
+            await self.supervised.upkeep()
             chores = ((TICK_SECONDS, self._tick), (_UPKEEP_SECONDS, self._upkeep), (_RESCAN_SECONDS, self._rescan))
             tasks += [asyncio.create_task(_every(*chore)) for chore in (*chores, (_CHECKPOINT_SECONDS, self._save))]
             yield
@@ -122,6 +127,7 @@ class Monitor:
     async def refresh(self) -> None:
         """Reads every live sandbox afresh."""
         self.notifier.drain()
+        await self.supervised.caught_up()
         async for now, sandboxes in self._slices(list(self.fleet.live.values())):
             for sandbox in sandboxes:
                 sandbox.refresh(now)
@@ -154,7 +160,7 @@ class Monitor:
                 context,
                 keys=keys,
                 unattributed=unattributed,
-                ignores=lambda path, adopting: adopting and holds_exporter(path),
+                ignores=lambda path, adopting: self.supervised.owns(path) or (adopting and holds_exporter(path)),
             )
             self._host = None if self.scope.is_sidecar else self._host_as_sandbox()
         elif self.scope.cgroup and target.tree and target.path not in (None, target.tree.root):
@@ -215,11 +221,13 @@ class Monitor:
                     sandbox.tick(now)
             for listener in listeners:
                 listener()
+        self.supervised.tick()
         self.fleet.tick(self.clock.monotonic())
 
     async def _upkeep(self) -> None:
         self.notifier.retry_polled()
         await self.recorder.maintain()
+        await self.supervised.upkeep()
 
     async def _rescan(self) -> None:
         for namer in set(self._runtimes.namers.values()):
@@ -230,7 +238,8 @@ class Monitor:
 
     async def _mark_lost(self) -> None:
         for record in await self.recorder.mark_lost(self._keys.still_runs):
-            self.fleet.events.add("ended", record)
+            if record.uid not in self.fleet.live:  # else it is a run, whose end is announced as it is counted
+                self.fleet.events.add("ended", record)
 
     async def _save(self) -> None:
         self.fleet.checkpoint()

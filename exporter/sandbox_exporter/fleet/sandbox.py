@@ -21,6 +21,8 @@ _SIGNAL_VALUES = {"up": 1, "hold": 0, "down": -1, None: None}
 _ABOUT_A_SECOND = 0.9
 _LONGEST_HISTORY = 3600
 
+Tally = tuple[float, float, int, int]  # CPU time, throttled time, kills, and the kills that it outlived
+
 
 class Sandbox:
     def __init__(self, first: Sample, life: Life, *, adopted: bool, config: Config, clock: Clock) -> None:
@@ -34,6 +36,7 @@ class Sandbox:
         self.watchers = 0
         if adopted:
             life.outlive_kills()
+        self.own_part: Callable[[Tally], Tally] | None = None  # takes off what the runs inside it have used
         self.old_news = self.counts() if adopted else (0.0, 0.0, 0, 0)
 
         # Set by whoever follows its cgroup.
@@ -71,8 +74,11 @@ class Sandbox:
             self._history = self._new_history(sample)
             self._ticked, self.measured_since = sample, sample.at
 
-    def counts(self) -> tuple[float, float, int, int]:
-        """What it adds to its workload's totals: CPU time, throttled time, kills, and the kills that it outlived."""
+    def counts(self) -> Tally:
+        """What it adds to its workload's totals."""
+        return self.own_part(self.life_counts()) if self.own_part else self.life_counts()
+
+    def life_counts(self) -> Tally:
         life = self.life
         return life.cpu_seconds or 0, life.throttled_seconds or 0, life.oom_kills or 0, life.outlived_kills
 

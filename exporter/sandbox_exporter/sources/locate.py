@@ -15,6 +15,7 @@ from sandbox_exporter.sources.files import Descriptors, read_optional
 from sandbox_exporter.sources.procfs import UNIFIED, Placement
 
 DEFAULT_ROOT = "/sys/fs/cgroup"
+CALLERS = "sbx-callers"  # the leaf in which a cgroup's processes wait while `run` has children beside it
 
 
 class Target(NamedTuple):
@@ -67,6 +68,13 @@ def named_by_folder(relative: str) -> Identity:
     return Identity(id=name or os.uname().nodename, workload=os.path.basename(parent) or "default")
 
 
+def unified_place(places: Mapping[str, Placement]) -> Placement | None:
+    place = places.get(UNIFIED)
+    if place and os.path.basename(place.relative) == CALLERS:
+        return place._replace(relative=os.path.dirname(place.relative))
+    return place
+
+
 def _by_path(tree: Tree, cgroup: str) -> Target:
     relative = os.path.normpath(cgroup.removeprefix(f"{tree.root}/").lstrip("/") or ".")
     if relative.split("/")[0] == "..":
@@ -88,7 +96,7 @@ def _by_process(
     cpus, memory = procfs.host_cpus(), procfs.host_memory(proc)
     if pid is None and hasattr(os, "sched_getaffinity"):
         cpus = len(os.sched_getaffinity(0))
-    unified = places.get(UNIFIED)
+    unified = unified_place(places)
     if "memory" in places and os.path.exists(f"{places['memory'].path}/memory.usage_in_bytes"):
         from sandbox_exporter.sources.cgroup1 import Cgroup1
 

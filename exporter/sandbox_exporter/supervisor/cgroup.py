@@ -15,9 +15,9 @@ from collections.abc import Iterator, Mapping
 from sandbox_exporter.model import Size
 from sandbox_exporter.sources import procfs
 from sandbox_exporter.sources.files import read_file, read_optional, subfolders
+from sandbox_exporter.sources.locate import CALLERS, unified_place
 from sandbox_exporter.sources.procfs import Placement
 
-CALLERS = "sbx-callers"
 _CONTROLLERS = ("cpu", "io", "memory", "pids")
 _PERIOD_USEC = 100_000
 _MOVE_ATTEMPTS = 50  # the processes being moved may fork
@@ -30,11 +30,9 @@ class Unavailable(Exception):
 
 def callers_cgroup() -> Placement:
     try:
-        place = procfs.placements(procfs.memberships("/proc/self"), "/proc/self").get(procfs.UNIFIED)
+        place = unified_place(procfs.placements(procfs.memberships("/proc/self"), "/proc/self"))
     except OSError:
         place = None
-    if place and os.path.basename(place.relative) == CALLERS:
-        place = place._replace(relative=os.path.dirname(place.relative))
     if place is None or "memory" not in _words(f"{place.mount}/cgroup.controllers"):
         raise Unavailable("this machine has no cgroup v2 with a memory controller")
     return place

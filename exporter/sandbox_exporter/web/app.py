@@ -9,6 +9,7 @@ from aiohttp.typedefs import Handler
 from sandbox_exporter.fleet.monitor import Monitor
 from sandbox_exporter.web import answers, page
 from sandbox_exporter.web.access import Access
+from sandbox_exporter.web.admin import AdminRoutes
 from sandbox_exporter.web.answers import Refusal
 from sandbox_exporter.web.connections import Connections
 from sandbox_exporter.web.metrics import MetricsRoutes
@@ -63,6 +64,7 @@ def build(
     app.add_routes(MetricsRoutes(monitor, snapshots, connections.sweep).routes())
     app.add_routes(SandboxRoutes(monitor, lookup, snapshots, streams, access).routes())
     app.add_routes(OverviewRoutes(monitor).routes())
+    app.add_routes(AdminRoutes(monitor, lookup, streams, access).routes())
     app.add_routes(public)
     if headers:
         app.on_response_prepare.append(add_headers)

@@ -1,0 +1,104 @@
+"""Samples of a run that has no cgroup, from its processes. Its limits are those of the sandbox around it."""
+
+import contextlib
+import os
+import re
+from collections import deque
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from sandbox_exporter.errors import UserError
+from sandbox_exporter.model import SIGKILL_EXIT_CODE, UNLIMITED, Sample
+from sandbox_exporter.sources import procfs
+from sandbox_exporter.sources.base import Gone
+from sandbox_exporter.sources.files import read_optional
+from sandbox_exporter.sources.locate import Target, locate
+from sandbox_exporter.supervisor.keeper import Outcome
+from sandbox_exporter.supervisor.processes import descendants
+
+if TYPE_CHECKING:
+    import psutil
+
+_RECENT_SECONDS = 3  # how long before a SIGKILL an OOM kill around us is taken for its cause
+
+
+class ProcessTree:
+    def __init__(self) -> None:
+        self.keeper: int | None = None
+        self._around: Target | None = None
+        with contextlib.suppress(UserError):
+            self._around = locate()
+        self.enclosing_cgroup = self._around and self._around.path
+        self._outer: deque[Sample] = deque(maxlen=_RECENT_SECONDS + 1)  # about a second apart
+        self._cpu_seconds = 0.0
+
+    def read(self, now: float) -> Sample:
+        if not self._outer or now - self._outer[-1].at >= 1:
+            self._outer.append(self._read_around(now))
+        if self.keeper is None:
+            return self._sample(now)
+        import psutil  # slow to import, and a short command ends before it is needed
+
+        pids = descendants(self.keeper)
+        cpu_seconds, usage, held, threads = 0.0, 0, 0, 0
+        with contextlib.suppress(psutil.Error):
+            reaped = psutil.Process(self.keeper).cpu_times()
+            cpu_seconds = reaped.children_user + reaped.children_system
+        # Parents first: a child that is reaped meanwhile is then missed for now, and never counted twice.
+        for pid in pids:
+            with contextlib.suppress(psutil.Error), (process := psutil.Process(pid)).oneshot():
+                cpu_seconds += sum(process.cpu_times()[:4])
+                resident, anonymous = _memory(process, shares=len(pids) > 1)
+                usage, held, threads = usage + resident, held + anonymous, threads + process.num_threads()
+        self._cpu_seconds = max(self._cpu_seconds, round(cpu_seconds, 6))
+        if not usage:
+            return self._sample(now)
+        return replace(self._sample(now), memory_usage=usage, memory_unreclaimable=held, pids=threads)
+
+    def read_last(self, now: float, outcome: Outcome) -> Sample:
+        self._cpu_seconds = max(self._cpu_seconds, outcome.cpu_seconds or 0)
+        killed = False
+        if outcome.exit_code == SIGKILL_EXIT_CODE and not outcome.cut_short:
+            killed = (self._read_around(now).oom_kills or 0) > (self._outer[0].oom_kills or 0)
+        return replace(self._sample(now), populated=0, oom_kills=1 if killed else None)
+
+    def _sample(self, now: float) -> Sample:
+        outer = self._outer[-1]
+        return Sample(
+            now,
+            "psutil",
+            populated=1,
+            cpu_usage=self._cpu_seconds,
+            cpu_limit=outer.cpu_limit,
+            cpu_visible=outer.cpu_visible,
+            cpu_capacity=outer.cpu_capacity,
+            memory_limit=outer.memory_limit,
+            memory_capacity=outer.memory_capacity,
+            pids_limit=outer.pids_limit,
+        )
+
+    def _read_around(self, now: float) -> Sample:
+        with contextlib.suppress(Gone):
+            if self._around:
+                return self._around.source.read(now)
+        if self._outer:
+            return replace(self._outer[-1], at=now)
+        cpus = len(os.sched_getaffinity(0))
+        return Sample(
+            now,
+            "psutil",
+            cpu_limit=UNLIMITED,
+            cpu_visible=cpus,
+            cpu_capacity=cpus,
+            memory_capacity=procfs.host_memory("/proc"),
+        )
+
+
+def _memory(process: "psutil.Process", *, shares: bool) -> tuple[int, int]:
+    """Resident bytes, and those of them that are no file's cache. A page that processes share is counted once."""
+    rollup = read_optional(f"/proc/{process.pid}/smaps_rollup") if shares else b""
+    if parts := re.search(rb"(?s)\nPss: +(\d+).*\nPss_File: +(\d+)", rollup):
+        return int(parts[1]) * 1024, (int(parts[1]) - int(parts[2])) * 1024
+    memory = process.memory_info()
+    return memory.rss, memory.rss - memory.shared

@@ -1,0 +1,68 @@
+"""Keeping hold of a tree of processes, and ending it."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import time
+from collections.abc import Collection, Iterable
+
+from sandbox_exporter.sources.files import read_optional
+
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_DYING_SECONDS = 30  # a process that we may not signal, or that is stuck in the kernel, is given up after this
+
+
+def adopt_orphans() -> None:
+    """From now on a descendant whose parent exits becomes our child, whatever session it has moved to."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+
+
+def on_parents_death(number: int) -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(number))
+
+
+def next_signal(blocked: Iterable[int], seconds: float) -> signal.struct_siginfo:
+    """SIGALRM once the time is up. `signal.sigtimedwait` can return garbage after the process was stopped."""
+    signal.setitimer(signal.ITIMER_REAL, min(max(seconds, 1e-4), 3600))
+    return signal.sigwaitinfo({*blocked, signal.SIGALRM})
+
+
+def descendants(root: int, *, recursive: bool = True) -> list[int]:
+    """Parents come before their children."""
+    if not os.path.exists(f"/proc/self/task/{os.getpid()}/children"):
+        import psutil  # this reads every process of the machine
+
+        try:
+            return [each.pid for each in psutil.Process(root).children(recursive)]
+        except psutil.Error:
+            return []
+    found = _children(root)
+    for pid in found if recursive else ():
+        found += _children(pid)
+    return list(dict.fromkeys(found))
+
+
+def _children(pid: int) -> list[int]:
+    try:
+        threads = os.listdir(f"/proc/{pid}/task")
+    except OSError:
+        return []
+    return [int(child) for thread in threads for child in read_optional(f"/proc/{pid}/task/{thread}/children").split()]
+
+
+def end_children(*, spare: Collection[int] = ()) -> int:
+    """Kills and reaps until no descendant is left, and gives the number that would not die.
+
+    Only our own children are signalled: their ids cannot be reused until we reap them. Theirs then become ours.
+    """
+    deadline = time.monotonic() + _DYING_SECONDS
+    while children := [pid for pid in descendants(os.getpid(), recursive=False) if pid not in spare]:
+        if time.monotonic() > deadline:
+            break
+        for pid in children:
+            with contextlib.suppress(PermissionError):
+                os.kill(pid, signal.SIGKILL)
+        if not sum(os.waitpid(pid, os.WNOHANG)[0] for pid in children):
+            time.sleep(0.001)
+    return len(children)

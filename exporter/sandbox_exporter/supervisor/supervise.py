@@ -1,0 +1,242 @@
+"""One run, from its admission to its record."""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from sandbox_exporter import credentials
+from sandbox_exporter.analysis.life import Life, new_uid
+from sandbox_exporter.analysis.span import between
+from sandbox_exporter.analysis.threads import thread_caps
+from sandbox_exporter.config import Config
+from sandbox_exporter.errors import UserError
+from sandbox_exporter.model import Ending, Identity, Record, Sample, Size, finite
+from sandbox_exporter.sources.procfs import host_cpus
+from sandbox_exporter.supervisor import cgroup
+from sandbox_exporter.supervisor.enclosure import OwnCgroup, enclose, inodes_from
+from sandbox_exporter.supervisor.folder import Progress
+from sandbox_exporter.supervisor.keeper import FORWARDED, Keeper, Launch, Outcome
+from sandbox_exporter.supervisor.ledger import Ledger
+from sandbox_exporter.supervisor.process_tree import ProcessTree
+from sandbox_exporter.supervisor.processes import next_signal
+from sandbox_exporter.supervisor.streams import Streams
+from sandbox_exporter.supervisor.verdict import judge
+from sandbox_exporter.units import MIB
+
+ID_VARIABLE = "SANDBOX_RUN_ID"
+_FIRST_PAUSE_SECONDS, _PAUSE_SECONDS = 0.02, 0.25  # between readings: it doubles from one to the other
+_READING_REST = 30  # times as long as a reading took, which bounds their share of a CPU
+_AFTERMATH_SECONDS = 2.0  # a run that goes on this long after a kill has outlived it
+_SLOW_READER_SECONDS = 0.5
+_SI_KERNEL = 0x80
+
+
+class Job(NamedTuple):
+    command: Sequence[str]
+    identity: Identity
+    size: Size
+    timeout: float | None
+    variables: Mapping[str, str]
+    caps_threads: bool
+    use_cgroup: bool
+    detached: bool
+
+
+class Result(NamedTuple):
+    record: Record
+    exit_code: int
+    problem: str | None  # with the state folder
+    interrupt: int | None  # where Ctrl-C ended the command: the process or group that is still owed its SIGINT
+
+
+def supervise(
+    job: Job, config: Config, state_dir: str, *, on_start: Callable[[], None], on_end: Callable[[Record], None]
+) -> Result:
+    """Takes over this process's signals and children. Raises UserError only where the command has not run."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    heeded = {number for number in FORWARDED if signal.getsignal(number) != signal.SIG_IGN}
+    heeded |= {signal.SIGCHLD, signal.SIGWINCH, signal.SIGALRM}
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, heeded)
+    with contextlib.ExitStack() as stack:
+        stack.callback(_unblock, heeded, mask)
+        ledger = stack.enter_context(contextlib.closing(Ledger(state_dir, job.identity.id, config)))
+        with contextlib.ExitStack() as processes:
+            run = _Run(job, config, ledger, processes)
+            ledger.admit(run.progress(starting=True), needs_record=job.detached)
+            try:
+                streams = stack.enter_context(contextlib.closing(Streams(detached=job.detached)))
+                keeper = run.launch(streams, mask, heeded)
+            except OSError as error:
+                raise UserError(f"cannot start a process: {error.strerror}; run fewer at once") from error
+            if keeper.started:
+                ledger.announce(run.progress())
+                on_start()
+            outcome = run.attend(keeper, streams, heeded)
+            progress, exit_code = run.conclude(outcome)
+        drained = streams.drain(_SLOW_READER_SECONDS)
+        ledger.announce(progress)
+        on_end(progress.record)
+        while not drained and not heeded.intersection(FORWARDED, signal.sigpending()):
+            if drained := streams.drain(_SLOW_READER_SECONDS):
+                ledger.save_late_output(progress.record)
+    interrupt = None
+    if outcome.killed_by == signal.SIGINT and run.interrupted_from_terminal(streams):
+        interrupt = 0 if streams.terminal else os.getpid()
+    return Result(progress.record, exit_code, ledger.problem, interrupt)
+
+
+def _unblock(heeded: set[signal.Signals], mask: set[int | signal.Signals]) -> None:
+    """A signal that came too late for the command must not cost the caller its exit code."""
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    for number in heeded & signal.sigpending():
+        signal.sigwait({number})
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+class _Run:
+    _life: Life
+
+    def __init__(self, job: Job, config: Config, ledger: Ledger, stack: contextlib.ExitStack) -> None:
+        self._job = job
+        self._thresholds = config.thresholds
+        self._ledger = ledger
+        self._stack = stack
+        self._uid = new_uid()
+        self._received: set[int] = set()
+        self._saw_interrupt = False
+        self._killed_at = 0.0
+        self._enclosure = enclose(job.identity.id, ledger.cgroup_name, job.size, use_cgroup=job.use_cgroup)
+        self._cgroup = self._enclosure.path if isinstance(self._enclosure, OwnCgroup) else None
+        if self._cgroup:
+            stack.callback(cgroup.remove, self._cgroup)
+            ledger.note_cgroup(self._cgroup)
+        self._enclosing_cgroups = inodes_from(self._enclosure.enclosing_cgroup)
+        self._begin()
+
+    def launch(self, streams: Streams, mask: set[int | signal.Signals], heeded: set[signal.Signals]) -> Keeper:
+        job = self._job
+        self._begin()  # again, because admission may have waited
+        early = heeded.intersection(FORWARDED, signal.sigpending())
+        launch = Launch(
+            job.command,
+            self._environment(),
+            streams.descriptors,
+            list(streams.sources),
+            streams.own_session,
+            streams.terminal is not None,
+            self._cgroup,
+            job.timeout,
+            mask,
+        )
+        keeper = Keeper(launch)
+        self._stack.callback(keeper.dismiss)
+        if self._cgroup:  # while the keeper is still there to do it, should we be killed first
+            self._stack.callback(cgroup.remove, self._cgroup)
+        if isinstance(self._enclosure, ProcessTree):
+            self._enclosure.keeper = keeper.pid
+        streams.start(self._ledger.keep_output)
+        for number in early:
+            self._received.add(signal.sigwait({number}))
+            keeper.forward(number)
+        return keeper
+
+    def attend(self, keeper: Keeper, streams: Streams, heeded: set[signal.Signals]) -> Outcome:
+        pause = _FIRST_PAUSE_SECONDS
+        due = time.monotonic() + pause
+        while (outcome := keeper.outcome()) is None:
+            if (now := time.monotonic()) >= due:
+                began = time.thread_time()
+                self._take_reading(now)
+                # The first reading's cost is mostly an import.
+                rest = 0 if pause == _FIRST_PAUSE_SECONDS else _READING_REST * (time.thread_time() - began)
+                pause = min(2 * pause, _PAUSE_SECONDS)
+                due = now + max(pause, rest)
+            if self._ledger.is_asked_to_stop():
+                keeper.terminate()
+            heard = next_signal(heeded, min(due - time.monotonic(), _PAUSE_SECONDS))
+            if heard.si_signo == signal.SIGWINCH and streams.terminal:
+                streams.terminal.resize()
+            elif heard.si_signo in FORWARDED:
+                self._received.add(heard.si_signo)
+                # The terminal has sent these to the whole group, the command included.
+                if heard.si_code == _SI_KERNEL and heard.si_signo != signal.SIGHUP and not streams.own_session:
+                    self._saw_interrupt = True
+                else:
+                    keeper.forward(heard.si_signo)
+        if self.interrupted_from_terminal(streams):
+            self._received.add(signal.SIGINT)
+        return outcome
+
+    def interrupted_from_terminal(self, streams: Streams) -> bool:
+        return streams.terminal.saw_interrupt if streams.terminal else self._saw_interrupt
+
+    def conclude(self, outcome: Outcome) -> tuple[Progress, int]:
+        life, last = self._life, self._enclosure.read_last(time.monotonic(), outcome)
+        if last:
+            self._latest = last
+            life.observe(last)
+        if not self._cgroup and outcome.largest_process:  # a spike between two readings
+            life.sampled_peak = max(life.sampled_peak or 0, outcome.largest_process)
+        ending, exit_code = judge(outcome, life, timeout=self._job.timeout, received=self._received)
+        exact = last is not None and ending.reason != "Lost"
+        return self.progress(ending=ending, now=outcome.ended, exact=exact), exit_code
+
+    def progress(
+        self, *, starting: bool = False, ending: Ending | None = None, now: float | None = None, exact: bool = True
+    ) -> Progress:
+        life = self._life
+        record = life.record(
+            self._job.identity,
+            uid=self._uid,
+            started_at=self._started_at,
+            now=now or self._latest.at,
+            found=life.findings(self._thresholds, oom_killed=ending is not None and ending.reason == "OOMKilled"),
+            ending=ending,
+            exact=exact,
+        )
+        record = replace(record, phase="starting") if starting else record
+        enclosing_run = os.environ.get(ID_VARIABLE)
+        return Progress(record, self._first, self._latest, life.outlived_kills, self._enclosing_cgroups, enclosing_run)
+
+    def _begin(self) -> None:
+        first = self._enclosure.read(time.monotonic())
+        if first is None:
+            raise UserError(f"the cgroup {self._cgroup} was removed as soon as it was made; try again")
+        self._first = self._latest = self._second_began = first
+        self._life, self._started_at = Life(first, first.at), time.time()
+
+    def _take_reading(self, now: float) -> None:
+        life, previous, sample = self._life, self._latest, self._enclosure.read(now)
+        if sample is None:
+            return
+        kills, self._latest = life.oom_kills, sample
+        life.observe(sample)
+        if now - self._second_began.at >= 1:
+            life.observe_cores(between(self._second_began, sample).cores or 0)
+            self._second_began = sample
+        if life.oom_kills and life.oom_kills != kills:
+            self._killed_at = now
+            self._ledger.announce(self.progress())
+            return
+        if now - self._killed_at >= _AFTERMATH_SECONDS and not _is_freeing(previous, sample):
+            life.outlive_kills()
+        self._ledger.publish(self.progress())
+
+    def _environment(self) -> dict[str, str]:
+        ours = (credentials.READ_TOKEN, credentials.ADMIN_TOKEN)
+        environ = {name: value for name, value in os.environ.items() if name.removesuffix("_FILE") not in ours}
+        environ |= {**self._job.variables, ID_VARIABLE: self._job.identity.id}
+        cores = min(self._first.cpu_capacity or host_cpus(), len(os.sched_getaffinity(0)))
+        if self._job.caps_threads and (finite(self._first.cpu_limit) or cores < host_cpus()):
+            environ |= thread_caps(cores, environ)
+        return environ
+
+
+def _is_freeing(earlier: Sample, later: Sample) -> bool:
+    """A large victim takes seconds to hand back its memory."""
+    return (later.memory_usage or 0) < (earlier.memory_usage or 0) - MIB
