@@ -10,11 +10,11 @@ groups:
       scope: workload
     annotations:
       summary: |-
-        {{ printf "%.0f" $value }} sandbox{{ if gt $value 1.0 }}es{{ end }} in {{ $labels.owner | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}/{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} OOM-killed in 5m
+        {{ printf "%.0f" $value }} sandbox{{ if gt $value 1.0 }}es{{ end }} in {{ printf "%s/%s" $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} OOM-killed in 5m
       description: |-
         The kernel ended the whole sandbox for lack of memory.{{ with printf `topk(3, last_over_time(sandbox_ended{owner=%q,workload=%q,reason="OOMKilled"}[5m]))` $labels.owner $labels.workload | query | sortByLabel "sandbox" }} Look at {{ range $n, $box := . }}{{ if $n }}, {{ end }}{{ $box.Labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}{{ end }}.{{ end }}
       command: |-
-        {{ range $n, $node := printf `topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_ended:new{owner=%q,workload=%q,reason="OOMKilled"}[5m])))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }} --reason OOMKilled{{ end }}
+        {{ range $n, $node := printf `topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_ended:new{owner=%q,workload=%q,reason="OOMKilled"}[5m])))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url 'http://{{ $node.Labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }} --reason OOMKilled{{ end }}
       runbook: docs/runbooks.md#sandboxoomkilled
   - alert: SandboxChildOOMKilled
     expr: sum by (owner, workload) (sum_over_time(instance_workload:sandbox_fleet_oom_child_kills:new{workload!="_unattributed"}[5m]))
@@ -23,11 +23,11 @@ groups:
       scope: workload
     annotations:
       summary: |-
-        {{ printf "%.0f" $value }} process{{ if gt $value 1.0 }}es{{ end }} in {{ $labels.owner | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}/{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} OOM-killed in 5m
+        {{ printf "%.0f" $value }} process{{ if gt $value 1.0 }}es{{ end }} in {{ printf "%s/%s" $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} OOM-killed in 5m
       description: |-
         The sandbox outlived the kill, so a command in it failed with 137 and its output is cut short.{{ with printf `topk(3, last_over_time(sandbox_oom_kills_total{owner=%q,workload=%q}[5m]) > 0)` $labels.owner $labels.workload | query | sortByLabel "sandbox" }} Look at {{ range $n, $box := . }}{{ if $n }}, {{ end }}{{ $box.Labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}{{ end }}.{{ end }}
       command: |-
-        {{ range $n, $node := printf `topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_oom_child_kills:new{owner=%q,workload=%q}[5m])))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
+        {{ range $n, $node := printf `topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_oom_child_kills:new{owner=%q,workload=%q}[5m])))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url 'http://{{ $node.Labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
       runbook: docs/runbooks.md#sandboxchildoomkilled
   - alert: SandboxOOMKillUnattributed
     expr: |-
@@ -43,7 +43,7 @@ groups:
         {{ printf "%.0f" $value }} OOM kill{{ if gt $value 1.0 }}s{{ end }} in 5m with no known sandbox
       description: A parent cgroup counted the kill, but the sandbox was removed before it could be read.
       command: |-
-        {{ range $n, $node := printf `topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_oom_kills:new{owner=%q,workload=%q}[5m])))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
+        {{ range $n, $node := printf `topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_oom_kills:new{owner=%q,workload=%q}[5m])))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url 'http://{{ $node.Labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
       runbook: docs/runbooks.md#sandboxoomkillunattributed
 - name: sandbox-exporter.workloads
   interval: 15s
@@ -59,10 +59,10 @@ groups:
       scope: workload
     annotations:
       summary: |-
-        {{ $value | humanizePercentage }} of the sandboxes that ended in {{ $labels.owner | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}/{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} in 30m were OOM-killed (over 5%)
+        {{ $value | humanizePercentage }} of the sandboxes that ended in {{ printf "%s/%s" $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} in 30m were OOM-killed (over 5%)
       description: Kills have gone on for 5m or more. If they cluster on a few tasks, mend those tasks; if they are spread, raise the memory limit.
       command: |-
-        {{ range $n, $node := printf `topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_ended:new{owner=%q,workload=%q,reason="OOMKilled"}[30m])))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }} --reason OOMKilled{{ end }}
+        {{ range $n, $node := printf `topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_ended:new{owner=%q,workload=%q,reason="OOMKilled"}[30m])))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url 'http://{{ $node.Labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }} --reason OOMKilled{{ end }}
       runbook: docs/runbooks.md#sandboxworkloadoomsharehigh
   - alert: SandboxWorkloadThrottled
     expr: workload:sandbox_cpu_throttled:ratio > 0.3
@@ -72,11 +72,11 @@ groups:
       scope: workload
     annotations:
       summary: |-
-        {{ $labels.owner | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}/{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} is throttled for {{ $value | humanizePercentage }} of its CPU time (over 30%)
+        {{ printf "%s/%s" $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} is throttled for {{ $value | humanizePercentage }} of its CPU time (over 30%)
       description: |-
         This counts all its sandboxes, however short their lives. Cap their threads, or raise the limit.{{ with printf `topk(3, sandbox:sandbox_cpu_throttled:ratio{owner=%q,workload=%q})` $labels.owner $labels.workload | query | sortByLabel "sandbox" }} Look at {{ range $n, $box := . }}{{ if $n }}, {{ end }}{{ $box.Labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}{{ end }}.{{ end }}
       command: |-
-        {{ range $n, $node := printf `topk(3, sum by (instance) (rate(sandbox_fleet_cpu_throttled_seconds_total{owner=%q,workload=%q}[5m]) > 0))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
+        {{ range $n, $node := printf `topk(3, sum by (instance) (rate(sandbox_fleet_cpu_throttled_seconds_total{owner=%q,workload=%q}[5m]) > 0))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url 'http://{{ $node.Labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
       runbook: docs/runbooks.md#sandboxworkloadthrottled
   - alert: SandboxWorkloadScaleUp
     expr: workload:sandbox_scale:factor > 1
@@ -86,10 +86,10 @@ groups:
       scope: workload
     annotations:
       summary: |-
-        {{ $labels.owner | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}/{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} needs {{ printf "%.2f" $value }} times its capacity: CPU {{ with printf `workload:sandbox_cpu_used:ratio{owner=%q,workload=%q}` $labels.owner $labels.workload | query }}{{ . | first | value | humanizePercentage }}{{ else }}unknown{{ end }}, memory {{ with printf `workload:sandbox_memory_used:ratio{owner=%q,workload=%q}` $labels.owner $labels.workload | query }}{{ . | first | value | humanizePercentage }}{{ else }}unknown{{ end }}
+        {{ printf "%s/%s" $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} needs {{ printf "%.2f" $value }} times its capacity: CPU {{ with printf `workload:sandbox_cpu_used:ratio{owner=%q,workload=%q}` $labels.owner $labels.workload | query }}{{ . | first | value | humanizePercentage }}{{ else }}unknown{{ end }}, memory {{ with printf `workload:sandbox_memory_used:ratio{owner=%q,workload=%q}` $labels.owner $labels.workload | query }}{{ . | first | value | humanizePercentage }}{{ else }}unknown{{ end }}
       description: CPU is over 70% or memory is over 80%.
       command: |-
-        {{ range $n, $node := printf `topk(3, sum by (instance) (sandbox_fleet_running{owner=%q,workload=%q} > 0))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
+        {{ range $n, $node := printf `topk(3, sum by (instance) (sandbox_fleet_running{owner=%q,workload=%q} > 0))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url 'http://{{ $node.Labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
       runbook: docs/runbooks.md#sandboxworkloadscaleup
   - alert: SandboxWorkloadScaleDown
     expr: workload:sandbox_scale:factor < 1
@@ -99,10 +99,10 @@ groups:
       scope: workload
     annotations:
       summary: |-
-        {{ $labels.owner | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}/{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} needs {{ printf "%.2f" $value }} times its capacity: CPU {{ with printf `workload:sandbox_cpu_used:ratio{owner=%q,workload=%q}` $labels.owner $labels.workload | query }}{{ . | first | value | humanizePercentage }}{{ else }}unknown{{ end }}, memory {{ with printf `workload:sandbox_memory_used:ratio{owner=%q,workload=%q}` $labels.owner $labels.workload | query }}{{ . | first | value | humanizePercentage }}{{ else }}unknown{{ end }}
+        {{ printf "%s/%s" $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} needs {{ printf "%.2f" $value }} times its capacity: CPU {{ with printf `workload:sandbox_cpu_used:ratio{owner=%q,workload=%q}` $labels.owner $labels.workload | query }}{{ . | first | value | humanizePercentage }}{{ else }}unknown{{ end }}, memory {{ with printf `workload:sandbox_memory_used:ratio{owner=%q,workload=%q}` $labels.owner $labels.workload | query }}{{ . | first | value | humanizePercentage }}{{ else }}unknown{{ end }}
       description: CPU is under 30% and memory is under 40%.
       command: |-
-        {{ range $n, $node := printf `topk(3, sum by (instance) (sandbox_fleet_running{owner=%q,workload=%q} > 0))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url http://'{{ $node.Labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
+        {{ range $n, $node := printf `topk(3, sum by (instance) (sandbox_fleet_running{owner=%q,workload=%q} > 0))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url 'http://{{ $node.Labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
       runbook: docs/runbooks.md#sandboxworkloadscaledown
   - alert: SandboxQuotaNear
     expr: |-
@@ -117,11 +117,21 @@ groups:
         {{ $labels.owner | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} uses {{ if eq $labels.resource "memory" }}{{ $value | humanize1024 }}B{{ else }}{{ $value | printf "%.6g" }}{{ end }} of its {{ $labels.resource }} quota of {{ with printf `owner:sandbox_quota:max{owner=%q,resource=%q}` $labels.owner $labels.resource | query }}{{ if eq $labels.resource "memory" }}{{ . | first | value | humanize1024 }}B{{ else }}{{ . | first | value | printf "%.6g" }}{{ end }}{{ end }} (90% or more)
       description: This is the sum over running sandboxes on all nodes. The exporter does not enforce quotas.
       command: |-
-        sandbox-exporter top{{ range printf `topk(1, sum by (instance) (sandbox_fleet_running{owner=%q}))` $labels.owner | query }} --url http://'{{ .Labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}
+        sandbox-exporter top{{ range printf `topk(1, sum by (instance) (sandbox_fleet_running{owner=%q}))` $labels.owner | query }} --url 'http://{{ .Labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}'{{ end }}
       runbook: docs/runbooks.md#sandboxquotanear
 - name: sandbox-exporter.sandboxes
-  interval: 15s
+  interval: 30s
   rules:
+  - record: sandbox:sandbox_cpu_usage_seconds:rate
+    expr: rate(sandbox_cpu_usage_seconds_total[1m]) and sandbox_cpu_capacity_cores
+  - record: sandbox:sandbox_cpu_used:ratio
+    expr: sandbox:sandbox_cpu_usage_seconds:rate / (sandbox_cpu_capacity_cores > 0)
+  - record: sandbox:sandbox_cpu_throttled:ratio
+    expr: |-
+      1 / (1 + (rate(sandbox_cpu_quota_usage_seconds_total[1m]) and sandbox:sandbox_cpu_usage_seconds:rate or sandbox:sandbox_cpu_usage_seconds:rate) / (rate(sandbox_cpu_throttled_seconds_total[1m]) > 0.01))
+      and irate(sandbox_cpu_throttled_seconds_total[1m]) > 0
+  - record: sandbox:sandbox_memory_used:ratio
+    expr: sandbox_memory_unreclaimable_bytes / (sandbox_memory_limit_bytes > 0)
   - alert: SandboxCPUHigh
     expr: sandbox:sandbox_cpu_used:ratio > 0.8
     for: 30s
@@ -130,10 +140,10 @@ groups:
       scope: sandbox
     annotations:
       summary: |-
-        {{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} in {{ $labels.owner | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}/{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} uses {{ $value | humanizePercentage }} of its CPU (over 80%)
+        {{ printf "%s in %s/%s" $labels.sandbox $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} uses {{ $value | humanizePercentage }} of its CPU (over 80%)
       description: It has little CPU to spare. That does no harm unless it is throttled too.
       command: |-
-        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
+        sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxcpuhigh
   - alert: SandboxCPUThrottled
     expr: sandbox:sandbox_cpu_throttled:ratio > 0.05
@@ -143,10 +153,10 @@ groups:
       scope: sandbox
     annotations:
       summary: |-
-        {{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} in {{ $labels.owner | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}/{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} is throttled for {{ $value | humanizePercentage }} of its CPU time (over 5%)
+        {{ printf "%s in %s/%s" $labels.sandbox $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} is throttled for {{ $value | humanizePercentage }} of its CPU time (over 5%)
       description: Its CPU limit holds it back. Cap its threads before you raise the limit.
       command: |-
-        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
+        sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxcputhrottled
   - alert: SandboxCPUThrottledSeverely
     expr: sandbox:sandbox_cpu_throttled:ratio > 0.3
@@ -156,10 +166,10 @@ groups:
       scope: sandbox
     annotations:
       summary: |-
-        {{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} in {{ $labels.owner | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}/{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} is throttled for {{ $value | humanizePercentage }} of its CPU time (over 30%)
+        {{ printf "%s in %s/%s" $labels.sandbox $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} is throttled for {{ $value | humanizePercentage }} of its CPU time (over 30%)
       description: Its commands take far longer than they should, and may time out. Cap its threads, or raise the limit.
       command: |-
-        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
+        sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxcputhrottledseverely
   - alert: SandboxCPUFanOut
     expr: |-
@@ -171,10 +181,10 @@ groups:
       scope: sandbox
     annotations:
       summary: |-
-        {{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} in {{ $labels.owner | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}/{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} is throttled and sees {{ printf "%.0f" $value }} CPUs, more than its limit
+        {{ printf "%s in %s/%s" $labels.sandbox $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} is throttled and sees {{ printf "%.0f" $value }} CPUs, more than its limit
       description: Tools that start a worker for each CPU that they see overrun the quota. Run eval "$(sandbox-exporter env)" in the sandbox before them.
       command: |-
-        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
+        sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxcpufanout
   - alert: SandboxCPUStarved
     expr: |-
@@ -188,10 +198,10 @@ groups:
       scope: sandbox
     annotations:
       summary: |-
-        {{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} in {{ $labels.owner | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}/{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} waits for a CPU {{ $value | humanizePercentage }} of the time while under its limit (over 25%)
+        {{ printf "%s in %s/%s" $labels.sandbox $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} waits for a CPU {{ $value | humanizePercentage }} of the time while under its limit (over 25%)
       description: Its neighbours have the node's CPUs. Raise its CPU request, or run fewer sandboxes on the node.
       command: |-
-        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
+        sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxcpustarved
   - alert: SandboxMemoryHigh
     expr: sandbox:sandbox_memory_used:ratio > 0.9
@@ -201,10 +211,10 @@ groups:
       scope: sandbox
     annotations:
       summary: |-
-        {{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} in {{ $labels.owner | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}/{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} holds {{ $value | humanizePercentage }} of its memory limit, page cache aside (over 90%)
+        {{ printf "%s in %s/%s" $labels.sandbox $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} holds {{ $value | humanizePercentage }} of its memory limit, page cache aside (over 90%)
       description: The kernel cannot reclaim this memory, so an OOM kill is near.
       command: |-
-        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
+        sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxmemoryhigh
   - alert: SandboxMemoryHeadroomLow
     expr: |-
@@ -216,10 +226,10 @@ groups:
       scope: sandbox
     annotations:
       summary: |-
-        {{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} in {{ $labels.owner | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}/{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} has {{ $value | humanize1024 }}B of memory left (under 10% of its limit)
+        {{ printf "%s in %s/%s" $labels.sandbox $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} has {{ $value | humanize1024 }}B of memory left (under 10% of its limit)
       description: Others have filled a limit that it shares, such as its pod's. The kernel may kill any of them.
       command: |-
-        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
+        sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxmemoryheadroomlow
   - alert: SandboxMemoryThrashing
     expr: |-
@@ -235,10 +245,10 @@ groups:
       scope: sandbox
     annotations:
       summary: |-
-        {{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} in {{ $labels.owner | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}/{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} is stalled on memory {{ $value | humanizePercentage }} of the time (over 10%)
+        {{ printf "%s in %s/%s" $labels.sandbox $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} is stalled on memory {{ $value | humanizePercentage }} of the time (over 10%)
       description: At its limit, the kernel evicts pages that it then has to read back. Use less memory, or raise the limit.
       command: |-
-        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
+        sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxmemorythrashing
   - alert: SandboxPidsHigh
     expr: sandbox_pids / (sandbox_pids_limit > 0) > 0.9
@@ -248,10 +258,10 @@ groups:
       scope: sandbox
     annotations:
       summary: |-
-        {{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} in {{ $labels.owner | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}/{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} has {{ $value | humanizePercentage }} of the processes and threads that it may have (over 90%)
+        {{ printf "%s in %s/%s" $labels.sandbox $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} has {{ $value | humanizePercentage }} of the processes and threads that it may have (over 90%)
       description: At the limit, fork fails. Look for leaked processes, or a thread for each of the host's CPUs.
       command: |-
-        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
+        sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxpidshigh
   - alert: SandboxForksRefused
     expr: |-
@@ -262,10 +272,10 @@ groups:
       scope: sandbox
     annotations:
       summary: |-
-        {{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} in {{ $labels.owner | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}/{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} was refused about {{ printf "%.0f" $value }} forks in 1m
+        {{ printf "%s in %s/%s" $labels.sandbox $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} was refused about {{ printf "%.0f" $value }} forks in 1m
       description: It ran into its limit on processes and threads, so commands in it have failed.
       command: |-
-        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
+        sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxforksrefused
   - alert: SandboxDiskAlmostFull
     expr: 1 - sandbox_disk_available_bytes / (sandbox_disk_size_bytes > 0) > 0.9
@@ -275,10 +285,10 @@ groups:
       scope: sandbox
     annotations:
       summary: |-
-        {{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} in {{ $labels.owner | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}/{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} has filled {{ $value | humanizePercentage }} of its disk (over 90%)
+        {{ printf "%s in %s/%s" $labels.sandbox $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} has filled {{ $value | humanizePercentage }} of its disk (over 90%)
       description: Writes will soon fail. Clear caches and build output, or give it a larger disk.
       command: |-
-        sandbox-exporter sandboxes get --url http://'{{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
+        sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxdiskalmostfull
 - name: sandbox-exporter.exporters
   interval: 30s
@@ -297,7 +307,7 @@ groups:
         The exporter at {{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} has failed every scrape for 3m
       description: Its sandboxes are not watched, and autoscaling will not scale down. If it answers the command, check Prometheus's token on the Targets page.
       command: |-
-        curl -sS http://'{{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'/-/ready
+        curl -sS 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}/-/ready'
       runbook: docs/runbooks.md#sandboxexporterdown
   - alert: SandboxExporterAbsent
     expr: count by (job) (present_over_time(instance:sandbox_exporter_known:info{mode!="sidecar"}[1h])) unless on (job) up
@@ -324,7 +334,7 @@ groups:
         The exporter at {{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} was scraped {{ printf "%.0f" $value }} times in 10m
       description: Rates need two scrapes in 1m, so the CPU alerts and autoscaling are blind. Set the job's scrape_interval to 10s.
       command: |-
-        curl -sS http://'{{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'/-/ready
+        curl -sS 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}/-/ready'
       runbook: docs/runbooks.md#sandboxexporterscrapedtooseldom
   - alert: SandboxExporterBlindToOOM
     expr: sandbox_exporter_oom_blind_sandboxes > 0
@@ -337,7 +347,7 @@ groups:
         The exporter at {{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} cannot see OOM kills in {{ printf "%.0f" $value }} sandboxes
       description: Their memory.events cannot be read. Enable the memory controller for them, and check the cgroup mount.
       command: |-
-        curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" http://'{{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'/metrics | grep ^sandbox_exporter_
+        curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}/metrics' | grep ^sandbox_exporter_
       runbook: docs/runbooks.md#sandboxexporterblindtooom
   - alert: SandboxExporterOverCap
     expr: sandbox_exporter_over_cap > 0
@@ -350,7 +360,7 @@ groups:
         The exporter at {{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} is past caps.{{ $labels.cap }}, which affects {{ printf "%.0f" $value }} sandboxes
       description: They lack series of their own, though the fleet's totals count them. Raise that cap in the config file.
       command: |-
-        curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" http://'{{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'/metrics | grep ^sandbox_exporter_
+        curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}/metrics' | grep ^sandbox_exporter_
       runbook: docs/runbooks.md#sandboxexporterovercap
   - alert: SandboxExporterRecordsFailing
     expr: |-
@@ -366,7 +376,7 @@ groups:
         The exporter at {{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} cannot write records; about {{ printf "%.0f" $value }} writes failed in 5m
       description: Metrics go on, but ended sandboxes may leave no record. Check the state folder's space and permissions.
       command: |-
-        curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" http://'{{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'/metrics | grep ^sandbox_exporter_
+        curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}/metrics' | grep ^sandbox_exporter_
       runbook: docs/runbooks.md#sandboxexporterrecordsfailing
   - alert: SandboxExporterDatabaseSetAside
     expr: |-
@@ -383,7 +393,7 @@ groups:
         The exporter at {{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} set aside a corrupt database ({{ printf "%.0f" $value }} since it started)
       description: It started a new one. The older records are in the file that its log names, in the state folder.
       command: |-
-        curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" http://'{{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'/metrics | grep ^sandbox_exporter_
+        curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}/metrics' | grep ^sandbox_exporter_
       runbook: docs/runbooks.md#sandboxexporterdatabasesetaside
   - alert: SandboxExporterNameSourceDown
     expr: sandbox_exporter_name_source_up == 0
@@ -396,7 +406,7 @@ groups:
         The exporter at {{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} has not reached its {{ $labels.source }} API for 5m
       description: Kills are still counted, but new sandboxes may lack their owner, workload and exit code.
       command: |-
-        curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" http://'{{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'/metrics | grep ^sandbox_exporter_
+        curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}/metrics' | grep ^sandbox_exporter_
       runbook: docs/runbooks.md#sandboxexporternamesourcedown
   - alert: SandboxHostDiskAlmostFull
     expr: |-

@@ -118,19 +118,6 @@ groups:
           or time() - sandbox_exporter_start_time_seconds < 300
         )
       ) > 0
-- name: sandbox-exporter.sandbox-ratios
-  interval: 15s
-  rules:
-  - record: sandbox:sandbox_cpu_usage_seconds:rate
-    expr: rate(sandbox_cpu_usage_seconds_total[1m]) and sandbox_cpu_capacity_cores
-  - record: sandbox:sandbox_cpu_used:ratio
-    expr: sandbox:sandbox_cpu_usage_seconds:rate / (sandbox_cpu_capacity_cores > 0)
-  - record: sandbox:sandbox_cpu_throttled:ratio
-    expr: |-
-      1 / (1 + (rate(sandbox_cpu_quota_usage_seconds_total[1m]) and sandbox:sandbox_cpu_usage_seconds:rate or sandbox:sandbox_cpu_usage_seconds:rate) / (rate(sandbox_cpu_throttled_seconds_total[1m]) > 0.01))
-      and irate(sandbox_cpu_throttled_seconds_total[1m]) > 0
-  - record: sandbox:sandbox_memory_used:ratio
-    expr: sandbox_memory_unreclaimable_bytes / (sandbox_memory_limit_bytes > 0)
 - name: sandbox-exporter.workload-ratios
   interval: 15s
   rules:

@@ -3,7 +3,6 @@ evaluation_interval: 30s
 group_eval_order:
   - sandbox-exporter.counts
   - sandbox-exporter.histograms
-  - sandbox-exporter.sandbox-ratios
   - sandbox-exporter.workload-ratios
   - sandbox-exporter.oom
   - sandbox-exporter.workloads
@@ -29,7 +28,7 @@ tests:
             exp_annotations:
               summary: The exporter at n1:44772 has failed every scrape for 3m
               description: Its sandboxes are not watched, and autoscaling will not scale down. If it answers the command, check Prometheus's token on the Targets page.
-              command: curl -sS http://'n1:44772'/-/ready
+              command: curl -sS 'http://n1:44772/-/ready'
               runbook: docs/runbooks.md#sandboxexporterdown
     promql_expr_test:
       - eval_time: 3h
@@ -61,7 +60,7 @@ tests:
             exp_annotations:
               summary: The exporter at n1:44772 has failed every scrape for 3m
               description: Its sandboxes are not watched, and autoscaling will not scale down. If it answers the command, check Prometheus's token on the Targets page.
-              command: curl -sS http://'n1:44772'/-/ready
+              command: curl -sS 'http://n1:44772/-/ready'
               runbook: docs/runbooks.md#sandboxexporterdown
 
   - name: sidecars die with their sandboxes, one before its first scrape
@@ -136,7 +135,7 @@ tests:
             exp_annotations:
               summary: The exporter at n1:44772 was scraped 10 times in 10m
               description: Rates need two scrapes in 1m, so the CPU alerts and autoscaling are blind. Set the job's scrape_interval to 10s.
-              command: curl -sS http://'n1:44772'/-/ready
+              command: curl -sS 'http://n1:44772/-/ready'
               runbook: docs/runbooks.md#sandboxexporterscrapedtooseldom
 
   - name: blind to kills
@@ -154,7 +153,7 @@ tests:
             exp_annotations:
               summary: The exporter at n1:44772 cannot see OOM kills in 4 sandboxes
               description: Their memory.events cannot be read. Enable the memory controller for them, and check the cgroup mount.
-              command: 'curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" http://''n1:44772''/metrics | grep ^sandbox_exporter_'
+              command: 'curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" ''http://n1:44772/metrics'' | grep ^sandbox_exporter_'
               runbook: docs/runbooks.md#sandboxexporterblindtooom
 
   - name: past a cap
@@ -172,7 +171,7 @@ tests:
             exp_annotations:
               summary: The exporter at n1:44772 is past caps.sandboxes, which affects 12 sandboxes
               description: They lack series of their own, though the fleet's totals count them. Raise that cap in the config file.
-              command: 'curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" http://''n1:44772''/metrics | grep ^sandbox_exporter_'
+              command: 'curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" ''http://n1:44772/metrics'' | grep ^sandbox_exporter_'
               runbook: docs/runbooks.md#sandboxexporterovercap
 
   - name: the pod watch is down
@@ -190,7 +189,7 @@ tests:
             exp_annotations:
               summary: The exporter at n1:44772 has not reached its kubernetes API for 5m
               description: Kills are still counted, but new sandboxes may lack their owner, workload and exit code.
-              command: 'curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" http://''n1:44772''/metrics | grep ^sandbox_exporter_'
+              command: 'curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" ''http://n1:44772/metrics'' | grep ^sandbox_exporter_'
               runbook: docs/runbooks.md#sandboxexporternamesourcedown
 
   - name: records fail, and not just once
@@ -212,7 +211,7 @@ tests:
             exp_annotations:
               summary: The exporter at n1:44772 cannot write records; about 6 writes failed in 5m
               description: Metrics go on, but ended sandboxes may leave no record. Check the state folder's space and permissions.
-              command: 'curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" http://''n1:44772''/metrics | grep ^sandbox_exporter_'
+              command: 'curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" ''http://n1:44772/metrics'' | grep ^sandbox_exporter_'
               runbook: docs/runbooks.md#sandboxexporterrecordsfailing
 
   - name: a database was set aside at start-up, not long ago
@@ -234,7 +233,7 @@ tests:
             exp_annotations:
               summary: The exporter at n1:44772 set aside a corrupt database (1 since it started)
               description: It started a new one. The older records are in the file that its log names, in the state folder.
-              command: 'curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" http://''n1:44772''/metrics | grep ^sandbox_exporter_'
+              command: 'curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" ''http://n1:44772/metrics'' | grep ^sandbox_exporter_'
               runbook: docs/runbooks.md#sandboxexporterdatabasesetaside
       - {eval_time: 20m, alertname: SandboxExporterDatabaseSetAside, exp_alerts: []}
 

@@ -3,7 +3,6 @@ evaluation_interval: 10s
 group_eval_order:
   - sandbox-exporter.counts
   - sandbox-exporter.histograms
-  - sandbox-exporter.sandbox-ratios
   - sandbox-exporter.workload-ratios
   - sandbox-exporter.oom
   - sandbox-exporter.workloads
@@ -29,7 +28,7 @@ tests:
             exp_annotations:
               summary: 1 sandbox in ml/swe OOM-killed in 5m
               description: The kernel ended the whole sandbox for lack of memory. Look at sbx-1.
-              command: sandbox-exporter sandboxes list --url http://'n1:44772' --workload='swe' --reason OOMKilled
+              command: sandbox-exporter sandboxes list --url 'http://n1:44772' --workload='swe' --reason OOMKilled
               runbook: docs/runbooks.md#sandboxoomkilled
       - {eval_time: 6m10s, alertname: SandboxOOMKilled, exp_alerts: []}
 
@@ -67,7 +66,7 @@ tests:
             exp_annotations:
               summary: 200 sandboxes in ml/swe OOM-killed in 5m
               description: The kernel ended the whole sandbox for lack of memory.
-              command: sandbox-exporter sandboxes list --url http://'n1:44772' --workload='swe' --reason OOMKilled; sandbox-exporter sandboxes list --url http://'n2:44772' --workload='swe' --reason OOMKilled
+              command: sandbox-exporter sandboxes list --url 'http://n1:44772' --workload='swe' --reason OOMKilled; sandbox-exporter sandboxes list --url 'http://n2:44772' --workload='swe' --reason OOMKilled
               runbook: docs/runbooks.md#sandboxoomkilled
     promql_expr_test:
       - eval_time: 40m
@@ -226,7 +225,7 @@ tests:
             exp_annotations:
               summary: 2 processes in ml/swe OOM-killed in 5m
               description: The sandbox outlived the kill, so a command in it failed with 137 and its output is cut short. Look at sbx-1.
-              command: sandbox-exporter sandboxes list --url http://'n1:44772' --workload='swe'
+              command: sandbox-exporter sandboxes list --url 'http://n1:44772' --workload='swe'
               runbook: docs/runbooks.md#sandboxchildoomkilled
       - {eval_time: 1m, alertname: SandboxOOMKilled, exp_alerts: []}
 
@@ -259,7 +258,7 @@ tests:
             exp_annotations:
               summary: 1 OOM kill in 5m with no known sandbox
               description: A parent cgroup counted the kill, but the sandbox was removed before it could be read.
-              command: sandbox-exporter sandboxes list --url http://'n1:44772'
+              command: sandbox-exporter sandboxes list --url 'http://n1:44772'
               runbook: docs/runbooks.md#sandboxoomkillunattributed
 
   - name: a storm on the same node covers it
@@ -293,7 +292,7 @@ tests:
             exp_annotations:
               summary: 10% of the sandboxes that ended in ml/swe in 30m were OOM-killed (over 5%)
               description: Kills have gone on for 5m or more. If they cluster on a few tasks, mend those tasks; if they are spread, raise the memory limit.
-              command: sandbox-exporter sandboxes list --url http://'n1:44772' --workload='swe' --reason OOMKilled
+              command: sandbox-exporter sandboxes list --url 'http://n1:44772' --workload='swe' --reason OOMKilled
               runbook: docs/runbooks.md#sandboxworkloadoomsharehigh
 
   - name: a small share of kills does not page

@@ -1,9 +1,8 @@
 rule_files: [../recording.rules.yml, ../alerting.rules.yml]
-evaluation_interval: 10s
+evaluation_interval: 30s
 group_eval_order:
   - sandbox-exporter.counts
   - sandbox-exporter.histograms
-  - sandbox-exporter.sandbox-ratios
   - sandbox-exporter.workload-ratios
   - sandbox-exporter.oom
   - sandbox-exporter.workloads
@@ -31,7 +30,7 @@ tests:
             exp_annotations:
               summary: sbx-1 in ml/swe uses 90% of its CPU (over 80%)
               description: It has little CPU to spare. That does no harm unless it is throttled too.
-              command: sandbox-exporter sandboxes get --url http://'n1:44772' -- 'sbx-1'
+              command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxcpuhigh
 
   - name: throttling over 5%
@@ -63,7 +62,7 @@ tests:
             exp_annotations:
               summary: sbx-1 in ml/swe is throttled for 10% of its CPU time (over 5%)
               description: Its CPU limit holds it back. Cap its threads before you raise the limit.
-              command: sandbox-exporter sandboxes get --url http://'n1:44772' -- 'sbx-1'
+              command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxcputhrottled
       - {eval_time: 1m50s, alertname: SandboxCPUThrottledSeverely, exp_alerts: []}
 
@@ -84,7 +83,7 @@ tests:
             exp_annotations:
               summary: sbx-1 in ml/swe is throttled for 40% of its CPU time (over 30%)
               description: Its commands take far longer than they should, and may time out. Cap its threads, or raise the limit.
-              command: sandbox-exporter sandboxes get --url http://'n1:44772' -- 'sbx-1'
+              command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxcputhrottledseverely
 
   - name: a shared quota's throttling is weighed against all its use
@@ -179,7 +178,7 @@ tests:
             exp_annotations:
               summary: sbx-1 in ml/swe is throttled and sees 192 CPUs, more than its limit
               description: Tools that start a worker for each CPU that they see overrun the quota. Run eval "$(sandbox-exporter env)" in the sandbox before them.
-              command: sandbox-exporter sandboxes get --url http://'n1:44772' -- 'sbx-1'
+              command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxcpufanout
 
   - name: starvation is waiting that neither the quota nor its own work explains
@@ -219,7 +218,7 @@ tests:
             exp_annotations:
               summary: sbx-1 in ml/swe waits for a CPU 75% of the time while under its limit (over 25%)
               description: Its neighbours have the node's CPUs. Raise its CPU request, or run fewer sandboxes on the node.
-              command: sandbox-exporter sandboxes get --url http://'n1:44772' -- 'sbx-1'
+              command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxcpustarved
 
   - name: memory over 90%, but not page cache or a sandbox with no limit
@@ -251,7 +250,7 @@ tests:
             exp_annotations:
               summary: sbx-1 in ml/swe holds 95% of its memory limit, page cache aside (over 90%)
               description: The kernel cannot reclaim this memory, so an OOM kill is near.
-              command: sandbox-exporter sandboxes get --url http://'n1:44772' -- 'sbx-1'
+              command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxmemoryhigh
       - {eval_time: 40s, alertname: SandboxMemoryHeadroomLow, exp_alerts: []}
 
@@ -278,7 +277,7 @@ tests:
             exp_annotations:
               summary: sbx-1 in ml/swe has 40MiB of memory left (under 10% of its limit)
               description: Others have filled a limit that it shares, such as its pod's. The kernel may kill any of them.
-              command: sandbox-exporter sandboxes get --url http://'n1:44772' -- 'sbx-1'
+              command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxmemoryheadroomlow
       - {eval_time: 40s, alertname: SandboxMemoryHigh, exp_alerts: []}
 
@@ -333,7 +332,7 @@ tests:
             exp_annotations:
               summary: sbx-1 in ml/swe is stalled on memory 40% of the time (over 10%)
               description: At its limit, the kernel evicts pages that it then has to read back. Use less memory, or raise the limit.
-              command: sandbox-exporter sandboxes get --url http://'n1:44772' -- 'sbx-1'
+              command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxmemorythrashing
 
   - name: thrashing under an ancestor's limit, which raises no event
@@ -373,7 +372,7 @@ tests:
             exp_annotations:
               summary: a??[2J'$(id) in ml/swe has 95% of the processes and threads that it may have (over 90%)
               description: At the limit, fork fails. Look for leaked processes, or a thread for each of the host's CPUs.
-              command: sandbox-exporter sandboxes get --url http://'n1:44772' -- 'a??[2J'\''$(id)'
+              command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'a??[2J'\''$(id)'
               runbook: docs/runbooks.md#sandboxpidshigh
 
   - name: pids over 90%
@@ -397,7 +396,7 @@ tests:
             exp_annotations:
               summary: sbx-1 in ml/swe has 95% of the processes and threads that it may have (over 90%)
               description: At the limit, fork fails. Look for leaked processes, or a thread for each of the host's CPUs.
-              command: sandbox-exporter sandboxes get --url http://'n1:44772' -- 'sbx-1'
+              command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxpidshigh
 
   - name: forks are refused now, not long ago
@@ -415,7 +414,7 @@ tests:
             exp_annotations:
               summary: sbx-1 in ml/swe was refused about 5 forks in 1m
               description: It ran into its limit on processes and threads, so commands in it have failed.
-              command: sandbox-exporter sandboxes get --url http://'n1:44772' -- 'sbx-1'
+              command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxforksrefused
       - {eval_time: 3m, alertname: SandboxForksRefused, exp_alerts: []}
 
@@ -452,5 +451,5 @@ tests:
             exp_annotations:
               summary: sbx-1 in ml/swe has filled 95% of its disk (over 90%)
               description: Writes will soon fail. Clear caches and build output, or give it a larger disk.
-              command: sandbox-exporter sandboxes get --url http://'n1:44772' -- 'sbx-1'
+              command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxdiskalmostfull

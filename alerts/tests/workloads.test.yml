@@ -3,7 +3,6 @@ evaluation_interval: 20s
 group_eval_order:
   - sandbox-exporter.counts
   - sandbox-exporter.histograms
-  - sandbox-exporter.sandbox-ratios
   - sandbox-exporter.workload-ratios
   - sandbox-exporter.oom
   - sandbox-exporter.workloads
@@ -46,7 +45,7 @@ tests:
             exp_annotations:
               summary: 'ml/swe needs 1.50 times its capacity: CPU 75%, memory 10%'
               description: CPU is over 70% or memory is over 80%.
-              command: sandbox-exporter sandboxes list --url http://'n1:44772' --workload='swe'; sandbox-exporter sandboxes list --url http://'n2:44772' --workload='swe'
+              command: sandbox-exporter sandboxes list --url 'http://n1:44772' --workload='swe'; sandbox-exporter sandboxes list --url 'http://n2:44772' --workload='swe'
               runbook: docs/runbooks.md#sandboxworkloadscaleup
       - {eval_time: 10m, alertname: SandboxWorkloadScaleDown, exp_alerts: []}
     promql_expr_test:
@@ -120,7 +119,7 @@ tests:
             exp_annotations:
               summary: 'ml/swe needs 0.50 times its capacity: CPU 10%, memory 30%'
               description: CPU is under 30% and memory is under 40%.
-              command: sandbox-exporter sandboxes list --url http://'n1:44772' --workload='swe'
+              command: sandbox-exporter sandboxes list --url 'http://n1:44772' --workload='swe'
               runbook: docs/runbooks.md#sandboxworkloadscaledown
     promql_expr_test:
       - eval_time: 3m
@@ -312,7 +311,7 @@ tests:
             exp_annotations:
               summary: ml/swe is throttled for 40% of its CPU time (over 30%)
               description: This counts all its sandboxes, however short their lives. Cap their threads, or raise the limit.
-              command: sandbox-exporter sandboxes list --url http://'n1:44772' --workload='swe'
+              command: sandbox-exporter sandboxes list --url 'http://n1:44772' --workload='swe'
               runbook: docs/runbooks.md#sandboxworkloadthrottled
 
   - name: use adds up over nodes and workloads, and the quota does not
@@ -336,7 +335,7 @@ tests:
             exp_annotations:
               summary: ml uses 9 of its sandboxes quota of 10 (90% or more)
               description: This is the sum over running sandboxes on all nodes. The exporter does not enforce quotas.
-              command: sandbox-exporter top --url http://'n1:44772'
+              command: sandbox-exporter top --url 'http://n1:44772'
               runbook: docs/runbooks.md#sandboxquotanear
       - {eval_time: 3m, alertname: SandboxQuotaNear, exp_alerts: []}
 
@@ -378,5 +377,5 @@ tests:
             exp_annotations:
               summary: ml uses 1 of its sandboxes quota of 0 (90% or more)
               description: This is the sum over running sandboxes on all nodes. The exporter does not enforce quotas.
-              command: sandbox-exporter top --url http://'n1:44772'
+              command: sandbox-exporter top --url 'http://n1:44772'
               runbook: docs/runbooks.md#sandboxquotanear

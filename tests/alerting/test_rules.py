@@ -60,7 +60,7 @@ def test_names_reach_annotations_only_through_the_filter(alert):
     actions = re.findall(r"\{\{(.*?)\}\}", alert.summary + alert.description + alert.command)
     printed = [action for action in actions if not re.match(r" (if|range|with) ", action)]
     for action in printed:
-        assert r"\x00-\x1f" in action or not re.search(r"abels\.(sandbox|owner|workload|instance|job)", action)
+        assert r"\x00-\x1f" in action or not re.search(r"abels\.(sandbox|owner|workload)", action)
 
 
 @each_alert

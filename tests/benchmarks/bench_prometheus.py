@@ -84,6 +84,14 @@ def time_dashboards(prometheus):
         print(f"{uid}: its queries, one by one, take {share:.1%} of its refresh interval; at most {most} rows or lines")
 
 
+def show(shares):
+    rows = {name: [pick(seen.values()) for pick in (min, statistics.median, max)] for name, seen in shares.items()}
+    rows["all groups"] = [sum(column) for column in zip(*rows.values(), strict=True)]
+    print(f"{'Evaluation time over interval (target: under 10%)':50}   best median  worst")
+    for name, row in rows.items():
+        print(f"  {name:48}", *(f"{share:6.1%}" for share in row))
+
+
 def main():
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as running:
         folder = Path(scratch)
@@ -93,9 +101,10 @@ def main():
         for node, tree in enumerate(trees):
             for index in range(PER_NODE):
                 tree.add(path_of(node, index), LIMITS)
+        # In a real fleet, the exporters would not take Prometheus's CPUs.
+        flags = ("--discover", "*/*", "--config.file", config)
         exporters = [
-            running.enter_context(Exporter("--path.cgroupfs", tree.root, "--discover", "*/*", "--config.file", config))
-            for tree in trees
+            running.enter_context(Exporter("--path.cgroupfs", tree.root, *flags, prefix=("nice",))) for tree in trees
         ]
         backfill(folder)
         prometheus = running.enter_context(Prometheus(folder, [f"127.0.0.1:{each.port}" for each in exporters]))
@@ -112,10 +121,7 @@ def main():
 
         scraped, alerts = prometheus.value("sum(scrape_samples_scraped)"), prometheus.value("count(ALERTS)")
         print(f"{NODES} exporters, {TOTAL} sandboxes, {scraped:.0f} series, {alerts:.0f} alerts")
-        print("Evaluation time over interval (target: under 10%):")
-        for name, seen in shares.items():
-            print(f"  {name:36} median {statistics.median(seen.values()):5.1%}  worst {max(seen.values()):5.1%}")
-        print(f"  {'all groups':36} median {sum(statistics.median(seen.values()) for seen in shares.values()):5.1%}")
+        show(shares)
         time_dashboards(prometheus)
         check_sums(prometheus, rounds)
 

@@ -1,4 +1,4 @@
-"""Ratios per sandbox and per workload, the autoscale factor, and quotas."""
+"""Ratios per workload, the autoscale factor, and quotas."""
 
 from collections.abc import Callable
 
@@ -21,7 +21,6 @@ def groups(thresholds: Thresholds) -> list[Group]:
     span = duration(window(thresholds))
     return [
         *counting.groups(),
-        Group("sandbox-exporter.sandbox-ratios", 15, _per_sandbox(span)),
         Group(
             "sandbox-exporter.workload-ratios",
             15,
@@ -33,25 +32,6 @@ def groups(thresholds: Thresholds) -> list[Group]:
 def wait_share(waited: str, used: str) -> str:
     """waited / (waited + used), from two rates. Left out where there is next to no waiting."""
     return f"1 / (1 + {used} / ({waited} > {LEAST_WAIT}))"
-
-
-def rising(counter: str, span: str) -> str:
-    """True between the last two scrapes. Without it, a short burst would hold an alert for a whole window."""
-    return f"irate({counter}[{span}]) > 0"
-
-
-def _per_sandbox(span: str) -> tuple[Recording, ...]:
-    # An ended sandbox keeps its counters for a while, but not its capacity.
-    live_rate = f"rate(sandbox_cpu_usage_seconds_total[{span}]) and sandbox_cpu_capacity_cores"
-    under_quota = f"(rate(sandbox_cpu_quota_usage_seconds_total[{span}]) and {series.CPU_RATE} or {series.CPU_RATE})"
-    waited = "sandbox_cpu_throttled_seconds_total"
-    throttled = wait_share(f"rate({waited}[{span}])", under_quota)
-    return (
-        Recording(series.CPU_RATE, live_rate),
-        Recording(series.CPU_USED, f"{series.CPU_RATE} / (sandbox_cpu_capacity_cores > 0)"),
-        Recording(series.CPU_THROTTLED, f"{throttled}\nand {rising(waited, span)}"),
-        Recording(series.MEMORY_USED, "sandbox_memory_unreclaimable_bytes / (sandbox_memory_limit_bytes > 0)"),
-    )
 
 
 def _known_exporters() -> Recording:

@@ -1,9 +1,9 @@
 """Alerts on one sandbox. They inform and never page, and they fire within the life of a two-minute sandbox."""
 
 from sandbox_exporter.alerting import series
-from sandbox_exporter.alerting.recording import rising, wait_share
-from sandbox_exporter.alerting.rule import Alert, Group, duration, ratio, window
-from sandbox_exporter.alerting.templates import COUNT, PERCENT, SANDBOX, WORKLOAD, url, word
+from sandbox_exporter.alerting.recording import wait_share
+from sandbox_exporter.alerting.rule import Alert, Group, Recording, duration, ratio, window
+from sandbox_exporter.alerting.templates import COUNT, PERCENT, SANDBOX, url, word
 from sandbox_exporter.config import Thresholds
 
 # Memory, pids and disk are levels, not rates, and run out fast.
@@ -11,7 +11,11 @@ _LEVEL_HOLD = 30
 
 
 def group(thresholds: Thresholds) -> Group:
-    return Group("sandbox-exporter.sandboxes", 15, (*_cpu(thresholds), *_memory(thresholds), *_other(thresholds)))
+    # The ratios are recorded in this group, so that the alerts read them with no further wait.
+    ratios = _ratios(duration(window(thresholds)))
+    return Group(
+        "sandbox-exporter.sandboxes", 30, (*ratios, *_cpu(thresholds), *_memory(thresholds), *_other(thresholds))
+    )
 
 
 def _alert(name: str, expr: str, hold: float, summary: str, description: str) -> Alert:
@@ -21,9 +25,28 @@ def _alert(name: str, expr: str, hold: float, summary: str, description: str) ->
         hold=hold,
         severity="info",
         scope="sandbox",
-        summary=f"{SANDBOX} in {WORKLOAD} {summary}",
+        summary=f"{SANDBOX} {summary}",
         description=description,
         command=f"sandbox-exporter sandboxes get --url {url()} -- {word('$labels.sandbox')}",
+    )
+
+
+def _rising(counter: str, span: str) -> str:
+    """True between the last two scrapes. Without it, a short burst would hold an alert for a whole window."""
+    return f"irate({counter}[{span}]) > 0"
+
+
+def _ratios(span: str) -> tuple[Recording, ...]:
+    # An ended sandbox keeps its counters for a while, but not its capacity.
+    live_rate = f"rate(sandbox_cpu_usage_seconds_total[{span}]) and sandbox_cpu_capacity_cores"
+    under_quota = f"(rate(sandbox_cpu_quota_usage_seconds_total[{span}]) and {series.CPU_RATE} or {series.CPU_RATE})"
+    waited = "sandbox_cpu_throttled_seconds_total"
+    throttled = wait_share(f"rate({waited}[{span}])", under_quota)
+    return (
+        Recording(series.CPU_RATE, live_rate),
+        Recording(series.CPU_USED, f"{series.CPU_RATE} / (sandbox_cpu_capacity_cores > 0)"),
+        Recording(series.CPU_THROTTLED, f"{throttled}\nand {_rising(waited, span)}"),
+        Recording(series.MEMORY_USED, "sandbox_memory_unreclaimable_bytes / (sandbox_memory_limit_bytes > 0)"),
     )
 
 
@@ -71,7 +94,7 @@ def _cpu(thresholds: Thresholds) -> list[Alert]:
             f"""
             {_stalled_share("cpu", span)} > {ratio(thresholds.starved_pct)}
             and {series.CPU_USED} < {high}
-            and {rising("sandbox_pressure_cpu_stalled_seconds_total", span)}
+            and {_rising("sandbox_pressure_cpu_stalled_seconds_total", span)}
             unless {binding}
             """,
             hold,
@@ -113,7 +136,7 @@ def _memory(thresholds: Thresholds) -> list[Alert]:
               increase(sandbox_memory_events_total{{event="max"}}[{span}]) >= {thresholds.memory_max_events}
               or sandbox_memory_usage_bytes > {ratio(thresholds.memory_high_pct)} * sandbox_memory_limit_bytes
             )
-            and {rising("sandbox_memory_refaulted_pages_total", span)}
+            and {_rising("sandbox_memory_refaulted_pages_total", span)}
             """,
             hold,
             f"is stalled on memory {PERCENT} of the time (over {thresholds.memory_stalled_pct:g}%)",

@@ -22,14 +22,14 @@ def lookup(promql: str, *labels: str) -> str:
     return f"printf `{promql}` {' '.join(f'$labels.{label}' for label in labels)} | query"
 
 
-SANDBOX = text("$labels.sandbox")
-WORKLOAD = f"{text('$labels.owner')}/{text('$labels.workload')}"
+SANDBOX = text('printf "%s in %s/%s" $labels.sandbox $labels.owner $labels.workload')
+WORKLOAD = text('printf "%s/%s" $labels.owner $labels.workload')
 INSTANCE = text("$labels.instance")
 OF_WORKLOAD = "owner=%q,workload=%q"
 
 
 def url(instance: str = "$labels.instance", path: str = "") -> str:
-    return f"http://{word(instance)}{path}"
+    return rf"""'http://{{{{ {instance} | reReplaceAll `[^\w.:/\[\]-]` "?" }}}}{path}'"""
 
 
 def list_command(nodes: str, flags: str = "") -> str:
