@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 
+from sandbox_exporter.discovery.crun import open_candidate
 from sandbox_exporter.discovery.layouts import Candidate, Layout
 from sandbox_exporter.discovery.walker import Walker, is_kernel_tree
 from sandbox_exporter.fleet.accounts import Account, Counts
@@ -74,7 +75,7 @@ class Cgroups:
         if candidate is None or self._ignores(path, self._adopting):
             return
         try:
-            source = self._equip(self._tree.open(path, inode))
+            source = self._equip(open_candidate(self._tree, path, inode, candidate))
         except Gone:
             source = None
         place = Place(self._keys.of(path, inode), path, candidate, pinned=self._pinned, ordinary=self._ordinary)

@@ -60,6 +60,7 @@ class Monitor:
         self._state_dir = state_dir
         self._keys = CgroupKeys(procfs.boot_id(scope.procfs))
         self._turn = 0
+        self._main_container: str | None = None
         self._host: Sandbox | None = None
         self._cgroups: Cgroups | None = None
         self._target: Target | None = None
@@ -121,7 +122,11 @@ class Monitor:
         own = [each for each in self.fleet.live.values() if each.cgroup_key and each.emptied_at is None]
         if self.scope.pod_uid and self._runtimes.kubernetes:
             main = self._runtimes.kubernetes.main_container(layouts.normal_uid(self.scope.pod_uid))
-            own.sort(key=lambda each: (each.identity and each.identity.origin.container != main, each.started_at))
+            by_name = {each.identity.origin.container: each for each in reversed(own) if each.identity}
+            # With no container of that name, the first stands in. Once the main one has ended, none does.
+            if main in by_name:
+                self._main_container = main
+            return by_name.get(self._main_container) if self._main_container else next(iter(own), None)
         return own[0] if own else None
 
     async def refresh(self) -> None:
@@ -206,6 +211,8 @@ class Monitor:
             yield self.clock.monotonic(), sandboxes[start : start + _SLICE]
 
     async def _tick(self) -> None:
+        if self.scope.pod_uid:
+            self.main_sandbox()  # notes the main container while it is there
         sandboxes = [*filter(None, [self._host]), *self.fleet.sampled()]
         self._turn = self._turn + _IDLE_READS if self._turn + _IDLE_READS < len(sandboxes) else 0
         due = set(sandboxes[self._turn : self._turn + _IDLE_READS])
