@@ -24,11 +24,19 @@ from tests.support import ROOT, programs
 BOOT_FLAG = "sandbox_exporter_guest=1"
 HOST_PROGRAMS = ("qemu-system-x86_64", "busybox", "cpio", "file", "ip", "xz")
 PASSED_VARIABLES = ("CI", "LD_LIBRARY_PATH")
+# The guest's root caches nothing, which makes Python slow to start, so these are mounted again with a cache.
+CACHED_FOLDERS = (ROOT, Path(os.__file__).resolve().parent)
 
 # Going from no CPU quota to one, or back, makes the kernel rewrite its own code, and emulated CPUs do not always
 # survive that. So one cgroup holds a quota for as long as the guest lives.
 START_SCRIPT = """\
 ip link set lo up
+dmesg --console-level 2  # an OOM report takes a second on the emulated serial line
+for folder in {cached}; do
+  tag=$(findmnt -no SOURCE "$folder") && umount "$folder" &&
+    mount -t 9p -o ro,version=9p2000.L,trans=virtio,access=any,msize=524288,cache=loose "$tag" "$folder"
+done
+cp /bin/busybox /run/busybox && mount --bind /run/busybox /bin/busybox
 mkdir {temporary} && mount -t tmpfs -o mode=1777 tmpfs {temporary}
 for controller in cpuset cpu io memory pids; do echo +$controller >/sys/fs/cgroup/cgroup.subtree_control; done
 mkdir /sys/fs/cgroup/keep-quota
@@ -38,6 +46,9 @@ env {variables} bash -c {command} </dev/null >{job}/output 2>&1
 echo $? >{job}/status
 sync
 """
+
+# Ends the guest when a pipe from its owner closes, so that none outlives an owner that was killed.
+TIED_TO_OWNER = '{ read -r -u "$0"; kill -KILL 0; } & exec "$@"'
 
 
 @functools.cache
@@ -65,12 +76,14 @@ class Guest:
         (self._job / "output").touch()
         (self._job / "start").write_text(self._script(command, directory))
         # virtme-ng will not start without a terminal.
-        self._terminal = os.openpty()
+        _, terminal, lifeline, _ = self._descriptors = (*os.openpty(), *os.pipe())
+        launcher += ["--cwd", "/", "--rwdir", self._job, "--exec", f"bash {self._job}/start"]
         with open(self._job / "console", "ab") as console:
             self._process = subprocess.Popen(
-                [*launcher, "--cwd", "/", "--rwdir", self._job, "--exec", f"bash {self._job}/start"],
+                ["bash", "-c", TIED_TO_OWNER, str(lifeline), *launcher],
                 env={**os.environ, "PATH": _search_path()},
-                stdin=self._terminal[1],
+                stdin=terminal,
+                pass_fds=[lifeline],
                 stdout=console,
                 stderr=console,
                 start_new_session=True,
@@ -82,6 +95,7 @@ class Guest:
         variables |= {"GUEST_IN": self._job / "in", "GUEST_OUT": self.out}
         return START_SCRIPT.format(
             temporary=variables["TMPDIR"],
+            cached=shlex.join(map(str, CACHED_FOLDERS)),
             directory=shlex.quote(str(directory)),
             variables=shlex.join(f"{name}={value}" for name, value in variables.items()),
             command=shlex.quote(command),
@@ -113,7 +127,7 @@ class Guest:
         if self._process.poll() is None:
             os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
-        for descriptor in self._terminal:
+        for descriptor in self._descriptors:
             os.close(descriptor)
         if self._kept_in:
             shutil.copytree(self.out, self._kept_in, dirs_exist_ok=True)
@@ -132,8 +146,7 @@ def _prepare():
     for folder in ("exporter", "tests"):
         compileall.compile_dir(ROOT / folder, quiet=2)
     size = ["--cpus", os.environ.get("GUEST_CPUS", "2"), "--memory", os.environ.get("GUEST_MEMORY", "4G")]
-    # The guest has a /var/tmp of its own, which would hide a checkout there.
-    shared = ["--rodir", ROOT] if ROOT.is_relative_to("/var/tmp") else []
+    shared = [word for folder in CACHED_FOLDERS for word in ("--rodir", folder)]
     return [vng, "--verbose", "--disable-kvm", "--run", kernel, *size, *shared, "--append", f"apparmor=0 {BOOT_FLAG}"]
 
 
