@@ -4,29 +4,28 @@ import pytest
 
 from tests.discovery.node import Node, id_of, ids, uid_of
 from tests.support.exporter import cli
+from tests.support.tree import cpu_stat
 from tests.support.waiting import eventually
 
-# A pod's cgroup, its containers' names, and their runtime.
 SCOPE, CRIO_SCOPE = "cri-containerd-{id}.scope", "crio-{id}.scope"
+BURSTABLE_SLICES = "kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{u_id}.slice"
+KIND_SLICES = BURSTABLE_SLICES.replace("kubepods", "kubelet-kubepods")
+# A pod's cgroup, its containers' names, and their runtime.
 PODS = {
     "guaranteed": ("kubepods/pod{uid}", "{id}", "containerd"),
     "burstable": ("kubepods/burstable/pod{uid}", "{id}", "containerd"),
     "besteffort": ("kubepods/besteffort/pod{uid}", "{id}", "containerd"),
     "systemd-guaranteed": ("kubepods.slice/kubepods-pod{u_id}.slice", SCOPE, "containerd"),
-    "systemd-burstable": ("kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{u_id}.slice", SCOPE, "containerd"),
-    "systemd-besteffort": ("kubepods.slice/kubepods-besteffort.slice/kubepods-besteffort-pod{u_id}.slice", SCOPE, "containerd"),
+    "systemd-burstable": (BURSTABLE_SLICES, SCOPE, "containerd"),
+    "systemd-besteffort": (BURSTABLE_SLICES.replace("burstable", "besteffort"), SCOPE, "containerd"),
     "crio": ("kubepods/burstable/pod{uid}", "crio-{id}", "cri-o"),
     "crio-systemd": ("kubepods.slice/kubepods-pod{u_id}.slice", CRIO_SCOPE, "cri-o"),
     "cri-dockerd": ("kubepods.slice/kubepods-pod{u_id}.slice", "docker-{id}.scope", "docker"),
     "kind": ("kubelet/kubepods/besteffort/pod{uid}", "{id}", "containerd"),
-    "kind-systemd": (
-        "kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-burstable.slice/kubelet-kubepods-burstable-pod{u_id}.slice",
-        SCOPE,
-        "containerd",
-    ),
+    "kind-systemd": (f"kubelet.slice/{KIND_SLICES}", SCOPE, "containerd"),
     "k3s": ("system.slice/k3s.service/kubepods/burstable/pod{uid}", "{id}", "containerd"),
     "static": ("kubepods/pod{hash}", "{id}", "containerd"),
-}  # fmt: skip
+}
 USER = "user.slice/user-1000.slice/user@1000.service"
 CONTAINERS = {
     "docker": "docker/{id}",
@@ -99,6 +98,20 @@ def test_auto_finds_each_container_once_whether_it_is_older_or_newer_than_the_ex
 def test_one_runtime_leaves_the_others_alone(node, kind):
     with node.serve("--discover", kind.title()) as exporter:
         assert ids(exporter) == sorted(expected("old", kind))
+
+
+def test_the_limits_and_throttling_of_cruns_child_are_the_sandboxs(tmp_path):
+    node, scope, name = Node(tmp_path), f"machine.slice/libpod-{id_of('crun')}.scope", id_of("crun")[:12]
+    node.tree.add(scope, {"cpu.stat": cpu_stat(3)})
+    with node.serve("--discover=podman") as exporter:
+        limits = {"cpu.max": "50000 100000", "memory.max": 1 << 28, "pids.max": 50}
+        node.tree.add(f"{scope}/container", {**limits, "cpu.stat": cpu_stat(2, throttled=7)})
+        assert exporter.scrape().value("sandbox_cpu_throttled_seconds_total", sandbox=name) == 7
+        node.tree.remove(f"{scope}/container")
+        node.tree.end(scope)
+        record = exporter.ended(name)
+    assert [record["size"][key] for key in ("cpu", "memory_bytes", "pids")] == [0.5, 1 << 28, 50]
+    assert (record["usage"]["cpu_seconds"], record["usage"]["cpu_throttled_seconds"]) == (3, 7)
 
 
 def test_a_cluster_inside_a_container_is_counted_once(tmp_path):
