@@ -148,6 +148,7 @@ class _Folder:
         if record.phase != "terminated":
             raise UserError(f"{record.id} is still running; only an ended record can be deleted")
         self._database.delete(record.uid)
+        self._runs.ring(deleted=True)
 
     def close(self) -> None:
         self._database.close()

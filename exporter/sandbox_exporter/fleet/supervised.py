@@ -60,7 +60,9 @@ class Run(Sandbox):
         life.outlived_kills = max(life.outlived_kills, progress.outlived_kills)
 
     def tick(self, now: float) -> None:
-        super().tick(self.life.known.at)
+        """By the supervisor's readings, which are not in step with our seconds."""
+        if self.life.known is not self._ticked:
+            super().tick(self.life.known.at)
 
     def record(self, ending: Ending | None = None) -> Record:
         if self.final:
@@ -117,17 +119,20 @@ class Supervised:
         self._enclosures: dict[Sandbox, _Enclosure] = {}
         self._enclosure_of: dict[Run, _Enclosure] = {}
         self._last: int | None = None
-        self._bell: Watch | None = None
+        self._watches: dict[str, Watch | None] = {}
         self._catching_up: asyncio.Task[None] | None = None
-        self._has_news = self._has_orphans = False
+        self._has_news = self._has_orphans = self._has_deletions = False
 
     async def upkeep(self) -> None:
         """Starts to listen, or tries again where the state folder would not have it."""
-        if self._bell is None or self._last is None:
+        bells = {self.runs.bell: self._on_bell, self.runs.deletion_bell: self._on_deletion}
+        if unwatched := [path for path in bells if not self._watches.get(path)]:
             with contextlib.suppress(OSError):
                 os.makedirs(self.runs.path, mode=0o700, exist_ok=True)
-                os.close(os.open(self.runs.bell, os.O_CREAT | os.O_WRONLY, 0o600))
-            self._bell = self._bell or self._context.notifier.watch(self.runs.bell, MODIFY, self._on_bell)
+                for path in unwatched:
+                    os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+                    self._watches[path] = self._context.notifier.watch(path, MODIFY, bells[path])
+        if unwatched or self._last is None:
             self._has_orphans = True
             self._on_bell()
             await self.caught_up()
@@ -148,7 +153,8 @@ class Supervised:
                 del self._enclosures[sandbox]
 
     async def close(self) -> None:
-        self._context.notifier.cancel(self._bell)
+        for watch in self._watches.values():
+            self._context.notifier.cancel(watch)
         await self.caught_up()
 
     def owns(self, path: str) -> bool:
@@ -160,11 +166,19 @@ class Supervised:
         self._has_news = True
         self._catching_up = self._catching_up or asyncio.create_task(self._catch_up())
 
+    def _on_deletion(self, mask: int, name: str) -> None:
+        if mask:
+            self._has_deletions = True
+            self._on_bell()
+
     async def _catch_up(self) -> None:
         try:
             while self._has_news:
                 self._has_news = False
                 await self._read_news()
+                if self._has_deletions:
+                    self._has_deletions = False
+                    await self._forget_deleted()
         except Exception:  # the next bell may well succeed
             log.exception("cannot follow the runs in %s", self.runs.state_dir)
         finally:
@@ -196,6 +210,11 @@ class Supervised:
             if not run.final:  # its record was deleted, or the disk takes no writes
                 record, seen = run.progress.record, self._context.clock.wall_at(run.latest.at)
                 self._finish(run, record if record.reason else as_lost(Entry(record, seen)), run.progress)
+
+    async def _forget_deleted(self) -> None:
+        ended = [sandbox.record() for sandbox in self._fleet.shelf.ended()] if self._recorder.writable else []
+        for record in await self._ask(lambda disk: [each for each in ended if not disk.get(each.uid)]) or ():
+            self._fleet.forget(record)
 
     async def _ask(self, query: Callable[[Database], T]) -> T | None:
         """Of the disk alone: no supervisor writes to the recorder's backlog."""

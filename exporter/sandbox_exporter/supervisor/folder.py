@@ -48,7 +48,9 @@ class Runs:
     def __init__(self, state_dir: str) -> None:
         self.state_dir = state_dir
         self.path = os.path.join(state_dir, "runs")
-        self.bell = os.path.join(self.path, "bell")  # `serve` makes it, and watches it
+        # `serve` makes these files, and watches them.
+        self.bell = os.path.join(self.path, "changed")
+        self.deletion_bell = os.path.join(self.path, "deleted")
 
     def folders(self) -> list["RunFolder"]:
         try:
@@ -56,10 +58,10 @@ class Runs:
         except FileNotFoundError:
             return []
 
-    def ring(self) -> None:
-        """Tells any `serve` that a run's record has changed."""
+    def ring(self, *, deleted: bool = False) -> None:
+        """Tells any `serve` that a run's record has changed, or that some record has gone."""
         with contextlib.suppress(OSError):
-            os.truncate(self.bell, 0)
+            os.truncate(self.deletion_bell if deleted else self.bell, 0)
 
     def cgroup_name(self, sandbox_id: str) -> str:
         """It names this state folder, so that a `serve` on another one still discovers the cgroup."""

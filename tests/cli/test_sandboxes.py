@@ -1,0 +1,87 @@
+"""`sandboxes`, on a state folder and through an exporter."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from tests.supervisor import runs
+from tests.supervisor.runs import runner, until  # noqa: F401
+from tests.support.exporter import COMMAND, cli
+
+# ruff: noqa: F811
+ADMIN = {"SANDBOX_EXPORTER_ADMIN_TOKEN": "admin-token"}
+
+
+@pytest.fixture(params=["folder", "server"])
+def ask(request, runner, serve):
+    if request.param == "folder":
+        return runner.sandboxes
+    url = serve(state_dir=runner.state, env=ADMIN).url
+    return lambda action, *arguments: cli("sandboxes", action, "--url", url, *arguments, env=ADMIN)
+
+
+def test_list_get_and_delete(runner, ask):
+    assert ask("list").stdout == "No sandboxes.\n"
+    runner.run("exit 3", "--workload", "[red]\x1b[2J", "--owner", "ml")
+    runner.run(["no-such-program"])
+    first, second = (record.id for record in runs.stored(runner.state))
+
+    def listed(*flags):
+        return [record["id"] for record in json.loads(ask("list", "--json", *flags).stdout)]
+
+    assert listed("--limit", "0") == [second, first]
+    assert listed("--limit", "1") == listed("--reason", "failed") == [second]
+    assert listed("--owner", "ml", "--phase", "terminated") == [first]
+    row = ask("list").stdout.splitlines()[2]
+    assert row.split()[:5] == [first, "Exited", "3", "ml", r"[red]\x1b[2J"]
+    assert "The program was not found" in ask("get", "--", second).stdout
+    assert ask("delete", first).stdout == f"Deleted {first}.\n"
+    missing = ask("get", first)
+    assert (missing.returncode, missing.stderr.count("\n")) == (2, 1)
+
+
+def test_wait_logs_and_terminate(runner, ask):
+    process = runner.start(f"trap '' TERM; echo one; {until('never')}", stdout=subprocess.PIPE)
+    process.stdout.readline()
+    sandbox_id = runs.running(runner.state).id
+    assert json.loads(ask("logs", "--json", sandbox_id).stdout) == {"id": sandbox_id, "output": "one\n"}
+    assert ask("wait", "--timeout", "100ms", sandbox_id).returncode == 124
+    assert "still running" in ask("delete", sandbox_id).stderr
+    answers = [json.loads(ask(action, "--json", sandbox_id).stdout) for action in ("terminate", "terminate", "wait")]
+    assert answers[0] == answers[1] == answers[2]
+    assert (answers[0]["reason"], answers[0]["exit_code"], process.wait(60)) == ("Terminated", None, 143)
+    assert ask("logs", "--follow", sandbox_id).stdout == "one\n"
+
+
+def test_logs_are_the_last_256_kib(runner, ask):
+    whole = runner.run(["seq", "400000"]).stdout
+    assert len(whole) > 2 << 20
+    assert ask("logs", runner.last().id).stdout == whole[-(256 << 10) :]
+
+
+def test_logs_cannot_control_a_terminal(runner):
+    runner.run(r"printf '\033[31mred\033[0m\t\033]0;title\007\302\233\377\r\n'", errors="replace")
+    near, far = os.openpty()
+    subprocess.run([*COMMAND, "sandboxes", "logs", "--state-dir", runner.state, runner.last().id], stdout=far)
+    shown = os.read(near, 1000)
+    os.close(near), os.close(far)
+    assert shown == b"red\t" + rb"\x1b]0;title\x07\x9b\xff" + b"\r\n"
+
+
+def test_a_sandbox_that_ended_while_the_exporter_was_down_is_lost(runner, serve, tree):
+    tree.add("jobs/gone")
+    tree.add("jobs/alive")
+    exporter = serve("--discover", "jobs/*", state_dir=runner.state).process
+    exporter.terminate()
+    exporter.wait(60)
+    tree.remove("jobs/gone")
+    assert json.loads(runner.sandboxes("wait", "--json", "gone").stdout)["reason"] == "Lost"
+    assert json.loads(runner.sandboxes("get", "--json", "alive").stdout)["phase"] == "running"
+    assert "not started by `run`" in runner.sandboxes("terminate", "alive").stderr
+
+
+def test_reading_makes_no_state_folder(runner):
+    assert runner.sandboxes("list", "--json").stdout == "[]\n"
+    assert not runner.state.exists()

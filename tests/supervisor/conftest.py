@@ -1,0 +1,1 @@
+from tests.supervisor.runs import runner  # noqa: F401

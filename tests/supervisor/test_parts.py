@@ -1,0 +1,105 @@
+"""The pieces whose edge cases a whole run cannot reach."""
+
+import contextlib
+import os
+import tempfile
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sandbox_exporter.config import Config, Quota
+from sandbox_exporter.errors import UserError
+from sandbox_exporter.model import Origin, Record, Sample, Size
+from sandbox_exporter.sources.procfs import Placement
+from sandbox_exporter.supervisor.cgroup import Unavailable
+from sandbox_exporter.supervisor.folder import RUNTIME, Progress, RunFolder, Runs, new_id
+from sandbox_exporter.supervisor.ledger import Ledger
+from sandbox_exporter.supervisor.tail import KEPT_BYTES, TailReader, TailWriter
+from sandbox_exporter.supervisor.user_scope import move_to_scope
+
+GIB = 1 << 30
+
+
+def progress(sandbox_id, **size):
+    record = Record(id=sandbox_id, uid=sandbox_id, phase="running", source=Origin(runtime=RUNTIME), size=Size(**size))
+    return Progress(record, Sample(0, "psutil"), Sample(1, "psutil"), 0, (), None)
+
+
+@settings(max_examples=30)
+@given(st.lists(st.integers(0, 2 * KEPT_BYTES), max_size=10))
+def test_the_tail_gives_a_follower_everything_and_a_newcomer_the_end(sizes):
+    with (
+        tempfile.NamedTemporaryFile() as file,
+        contextlib.closing(TailWriter(file.name)) as writer,
+        contextlib.closing(TailReader(file.name)) as follower,
+        contextlib.closing(TailReader(file.name)) as newcomer,
+    ):
+        whole = follower.read()
+        for size in sizes:
+            writer.add(data := os.urandom(size))
+            whole += data
+            assert follower.read() == data
+        assert newcomer.read() == whole[-KEPT_BYTES:]
+
+
+def test_a_full_disk_only_ends_the_keeping():
+    with contextlib.closing(TailWriter("/dev/full")) as writer:
+        writer.add(b"lost")
+        assert writer.error.strerror == "No space left on device"
+
+
+def test_progress_that_is_half_written_is_not_read(tmp_path):
+    folder = RunFolder(Runs(str(tmp_path)), new_id())
+    os.makedirs(folder.path)
+    folder.publish(progress(folder.id, memory_bytes=GIB))
+    folder.publish(progress(folder.id))
+    assert folder.progress() == progress(folder.id)
+    with open(f"{folder.path}/progress", "r+b") as file:
+        file.seek(20)
+        file.write(b"torn")
+    assert folder.progress() is None
+
+
+@pytest.mark.parametrize(
+    ("size", "refusal"),
+    [
+        ({"cpu": 0.2, "memory_bytes": GIB}, None),
+        ({"cpu": 0.21, "memory_bytes": GIB}, "is 0.3 CPU, and this run would make it 0.31 CPU"),
+        ({"cpu": 0.1, "memory_bytes": 2 * GIB}, "is 2 GiB, and this run would make it 3 GiB"),
+        ({"cpu": 0.1}, "has no limit; give --memory"),
+    ],
+)
+def test_limits_add_up_to_the_quota(tmp_path, size, refusal):
+    config = Config(quotas={"default": Quota(cpu=0.3, memory=2 * GIB)})
+    with contextlib.ExitStack() as stack:
+
+        def admit(**size):
+            ledger = stack.enter_context(contextlib.closing(Ledger(str(tmp_path), sandbox_id := new_id(), config)))
+            ledger.admit(progress(sandbox_id, **size), needs_record=False)
+
+        admit(cpu=0.1, memory_bytes=GIB)
+        with pytest.raises(UserError, match=refusal) if refusal else contextlib.nullcontext():
+            admit(**size)
+
+
+def test_a_quota_that_cannot_be_checked_is_not_waived(tmp_path):
+    (tmp_path / "file").touch()
+    ledger = Ledger(str(tmp_path / "file"), new_id(), Config(quotas={"default": Quota(sandboxes=1)}))
+    with pytest.raises(UserError, match="cannot keep the record"):
+        ledger.admit(progress("sbx-1"), needs_record=False)
+
+
+def test_no_systemd_scope_is_asked_for_where_it_would_escape_a_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: 7)
+    monkeypatch.setenv("PATH", "")
+    session = "user.slice/user-7.slice/session-1.scope"
+    for folder in (session, "user.slice/user-7.slice/user@7.service"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "user.slice/user-7.slice/memory.max").write_text("1000\n")
+    (tmp_path / session / "cpu.max").write_text("50000 100000\n")
+    with pytest.raises(Unavailable, match=r"would escape the cpu\.max of .*session-1"):
+        move_to_scope(Placement(str(tmp_path), session), "sbx-1")
+    (tmp_path / session / "cpu.max").write_text("max 100000\n")
+    with pytest.raises(Unavailable, match="gives no scope"):  # it got as far as looking for busctl
+        move_to_scope(Placement(str(tmp_path), session), "sbx-1")
