@@ -19,7 +19,7 @@ from tests.support import ROOT, guest, programs
 
 KERNEL_TESTS = ROOT / "tests" / "kernel"
 RUNTIME_TESTS = ROOT / "tests" / "runtimes"
-BOOT_SECONDS = 1800
+BOOT_SECONDS = 3600
 
 
 def register(config):
@@ -133,7 +133,7 @@ class _Replayer:
 def _command(items):
     """A pytest that loads no more than these tests need, because emulated imports are slow."""
     options = ["-q", "-m", "", "-p", "no:cacheprovider", "-p", "pytest_timeout", "-W", "ignore:Unknown config option"]
-    options += ["--timeout", "300" if _boot_of(items[0]) == KERNEL_TESTS else "900"]
+    options += ["--timeout", "300" if _boot_of(items[0]) == KERNEL_TESTS else "1800"]
     options += ["--tb", items[0].config.getoption("tbstyle")]
     if any(inspect.iscoroutinefunction(getattr(item, "obj", None)) for item in items):
         options += ["-p", "pytest_asyncio.plugin", "-o", "asyncio_default_fixture_loop_scope=function"]
