@@ -25,7 +25,9 @@ BOOT_FLAG = "sandbox_exporter_guest=1"
 HOST_PROGRAMS = ("qemu-system-x86_64", "busybox", "cpio", "file", "ip", "xz")
 PASSED_VARIABLES = ("CI", "LD_LIBRARY_PATH")
 # The guest's root caches nothing, which makes Python slow to start, so these are mounted again with a cache.
-CACHED_FOLDERS = (ROOT, Path(os.__file__).resolve().parent)
+CACHED_FOLDERS = (ROOT, *([] if sys.base_prefix.startswith("/usr") else [sys.base_prefix]))
+# With fixed addresses QEMU translates a program once, not at every start. The hardening only slows emulation.
+KERNEL_OPTIONS = "apparmor=0 norandmaps mitigations=off init_on_alloc=0"
 
 # Going from no CPU quota to one, or back, makes the kernel rewrite its own code, and emulated CPUs do not always
 # survive that. So one cgroup holds a quota for as long as the guest lives.
@@ -147,7 +149,17 @@ def _prepare():
         compileall.compile_dir(ROOT / folder, quiet=2)
     size = ["--cpus", os.environ.get("GUEST_CPUS", "2"), "--memory", os.environ.get("GUEST_MEMORY", "4G")]
     shared = [word for folder in CACHED_FOLDERS for word in ("--rodir", folder)]
-    return [vng, "--verbose", "--disable-kvm", "--run", kernel, *size, *shared, "--append", f"apparmor=0 {BOOT_FLAG}"]
+    return [
+        vng,
+        "--verbose",
+        "--disable-kvm",
+        "--run",
+        kernel,
+        *size,
+        *shared,
+        "--append",
+        f"{KERNEL_OPTIONS} {BOOT_FLAG}",
+    ]
 
 
 def _search_path():
