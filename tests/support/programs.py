@@ -103,6 +103,7 @@ SOURCES = {
     "podman": Unpacked("podman"),
     "conmon": Unpacked("conmon"),
     "iptables": Unpacked("iptables", "iptables-legacy"),
+    "dbus-daemon": Unpacked("dbus-daemon"),
     "systemd": Unpacked("systemd"),
     "systemctl": Unpacked("systemd"),
     "systemd-analyze": Unpacked("systemd"),
