@@ -45,13 +45,17 @@ def test_huge_headers_and_half_requests(serve):
         assert is_closed(halves[-1])  # this one by its time running out
 
 
-def test_a_descriptor_limit_of_1024_with_1000_sandboxes(tree, serve):
+def test_1000_sandboxes_under_a_descriptor_limit_of_1024_and_deaf_clients(tree, serve):
     for number in range(1000):
         tree.add(f"jobs/s{number}", {"pids.current": number})
     exporter = serve(prefix=FEW_DESCRIPTORS)
     scrape = exporter.scrape()
     assert sorted(value for _, value in scrape.series("sandbox_pids")) == list(range(1000))
     assert scrape.value("sandbox_exporter_read_errors_total") == 0
+    with contextlib.ExitStack() as stack:  # clients that ask for the page and never read it
+        for _ in range(150):
+            connect(stack, exporter, b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n" * 5)
+        eventually(lambda: exporter.scrape().value("sandbox_exporter_clients_dropped_total") > 100, 90)
     for name in ("s0", "s500", "s999"):
         tree.oom(f"jobs/{name}")
         record = exporter.ended(name)

@@ -18,6 +18,7 @@ from sandbox_exporter.web.snapshots import Ended, Snapshots
 
 _TURN_SECONDS = 0.003  # rendering gives the event loop a turn this often
 _GZIP_WINDOW_BITS = 31
+_LARGE_BYTES = 64 << 10  # more than a socket is sure to take at once
 _ENDED = "the sandbox is not running; /v1/sandboxes says why"
 
 
@@ -58,6 +59,8 @@ class MetricsRoutes:
         self._snapshots = snapshots
         self._make_room = make_room
         self._one_at_a_time = asyncio.Lock()
+        # A request may join a scrape that has read nothing yet. So each is fresh, and a crowd costs no more than two.
+        self._not_begun: dict[tuple[bool, bool], asyncio.Task[bytearray]] = {}
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get("/metrics", self._metrics), web.get("/metrics/watch", self._watch, allow_head=False)]
@@ -70,11 +73,19 @@ class MetricsRoutes:
             except Ended:
                 raise failed_reading(_ENDED) from None
         gzip = formats.takes_gzip(request.headers.get("Accept-Encoding", ""))
-        async with self._one_at_a_time:
+        form = (chosen == "openmetrics", gzip)
+        if form not in self._not_begun:
+            self._not_begun[form] = asyncio.create_task(self._scrape(*form))
+        body = await asyncio.shield(self._not_begun[form])
+        if len(body) > _LARGE_BYTES:
             self._make_room()
-            body = await scrape(self._monitor, openmetrics=chosen == "openmetrics", gzip=gzip)
         headers = {"Content-Type": formats.CONTENT_TYPES[chosen], "Vary": "Accept, Accept-Encoding"}
         return web.Response(body=body, headers=headers | ({"Content-Encoding": "gzip"} if gzip else {}))
+
+    async def _scrape(self, openmetrics: bool, gzip: bool) -> bytearray:
+        async with self._one_at_a_time:
+            del self._not_begun[openmetrics, gzip]
+            return await scrape(self._monitor, openmetrics=openmetrics, gzip=gzip)
 
     async def _watch(self, request: web.Request) -> web.StreamResponse:
         try:
