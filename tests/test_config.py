@@ -77,7 +77,7 @@ def test_units_mean_what_the_docs_say():
     assert [units.parse_duration(each) for each in ("90", "90s", "10m", "10 MIN", "1h30m")] == [90, 90, 600, 600, 5400]
 
 
-@pytest.mark.parametrize("text", ["", "0", "-1", "1,5G", "1e3", "nan", "1h30", "5x", "9" * 400])
+@pytest.mark.parametrize("text", ["", "0", "-1", "1,5G", "1e3", "nan", "1h30", "5x", "0.1b", "9" * 400])
 def test_an_ambiguous_amount_is_refused(text):
     for parse in (units.parse_size, units.parse_duration, units.parse_cores):
         with pytest.raises(ValueError, match="write it like"):

@@ -40,6 +40,8 @@ def parse_size(text: str) -> int:
     size, unit = _amount(text, _SIZE_UNITS, kind="a size", examples="512Mi or 2GiB")
     if not unit and size < MIB:
         raise ValueError(f"{text!r} could mean bytes, MiB or GiB; add a unit, as in {text.strip()}Mi")
+    if size < 1:
+        raise ValueError(f"{text!r} is less than a byte; write it like 512Mi or 2GiB")
     return round(size)
 
 

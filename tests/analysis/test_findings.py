@@ -48,6 +48,11 @@ def test_findings(values, expected):
     assert all(any(map(str.isdigit, finding.evidence)) and finding.action for finding in found)
 
 
+def test_a_cgroup_is_at_least_as_old_as_its_counters():
+    assert Life(CALM, CALM.at).started == 100 - 19 / 2
+    assert Life(replace(CALM, cpu_waiting=40), CALM.at).started == 60
+
+
 def test_thresholds_can_be_set():
     assert judged(Thresholds(throttled_binding_pct=10), cpu_throttled=2) == ()
 

@@ -36,8 +36,9 @@ class Life:
 
     def __init__(self, first: Sample, started: float, before: Sample | None = None) -> None:
         """`started` is on the samples' clock. `before` is the last reading of an earlier run in the same cgroup."""
-        if first.cpu_usage and first.cpu_visible and not before:
-            started = min(started, first.at - first.cpu_usage / first.cpu_visible)  # a cgroup's age is a guess
+        if first.cpu_visible and not before:
+            # A cgroup's age is a guess, but it is at least old enough to have run and waited this long.
+            started = min(started, first.at - max((first.cpu_usage or 0) / first.cpu_visible, first.cpu_waiting or 0))
         self._before = replace(before, at=started) if before else birth(first, started)
         self._previous = self.known = self._before
         self.cpu_seconds: float | None = None
