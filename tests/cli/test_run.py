@@ -191,6 +191,18 @@ def test_a_line_that_cannot_be_written_is_printed(runner):
     assert done.returncode == json.loads(done.stderr.partition("The record is: ")[2])["exit_code"] == 4
 
 
+def test_output_that_cannot_be_written_is_a_failure_and_is_kept(runner):
+    with open("/dev/full", "w") as full:
+        process = runner.start("echo out", stdout=full, stderr=subprocess.PIPE)
+    assert b"cannot write the command's output" in process.stderr.read()
+    assert process.wait(60) == 1
+    assert runner.sandboxes("logs", runner.last().id).stdout == "out\n"
+
+
+def test_python_adds_nothing_to_the_environment(runner):
+    assert runner.run("echo $LC_CTYPE", env={"LC_ALL": "", "LC_CTYPE": "C"}).stdout == "C\n"
+
+
 def test_detaching(runner):
     done = runner.run(f"{until('go')}; echo late", "--detach", "--timeout", "90s")
     sandbox_id = done.stdout.strip()

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import subprocess
 import tempfile
 
 import pytest
@@ -15,6 +16,7 @@ from sandbox_exporter.sources.procfs import Placement
 from sandbox_exporter.supervisor.cgroup import Unavailable
 from sandbox_exporter.supervisor.folder import RUNTIME, Progress, RunFolder, Runs, new_id
 from sandbox_exporter.supervisor.ledger import Ledger
+from sandbox_exporter.supervisor.processes import descendants
 from sandbox_exporter.supervisor.tail import KEPT_BYTES, TailReader, TailWriter
 from sandbox_exporter.supervisor.user_scope import move_to_scope
 
@@ -88,6 +90,17 @@ def test_a_quota_that_cannot_be_checked_is_not_waived(tmp_path):
     ledger = Ledger(str(tmp_path / "file"), new_id(), Config(quotas={"default": Quota(sandboxes=1)}))
     with pytest.raises(UserError, match="cannot keep the record"):
         ledger.admit(progress("sbx-1"), needs_record=False)
+
+
+def test_descendants_are_found_on_a_kernel_that_does_not_list_children(monkeypatch):
+    with subprocess.Popen(
+        ["sh", "-c", "exec 3<&0; cat <&3 & echo $!; wait"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as shell:
+        expected = [int(shell.stdout.readline())]
+        assert descendants(shell.pid) == expected
+        monkeypatch.setattr(os.path, "exists", lambda path: False)
+        assert descendants(shell.pid) == expected
+        monkeypatch.undo()
 
 
 def test_no_systemd_scope_is_asked_for_where_it_would_escape_a_limit(tmp_path, monkeypatch):

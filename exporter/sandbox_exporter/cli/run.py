@@ -127,8 +127,8 @@ def run(args: argparse.Namespace) -> int:
         on_start = lambda: _let_go(start)  # noqa: E731
 
     result = supervise(job, config, args.state_dir, on_start=on_start, on_end=lambda record: _append(args, record))
-    if result.problem:
-        _say(result.problem)
+    for problem in result.problems:
+        _say(problem)
     if result.record.reason == "Failed":
         _say(f"{from_path(job.command[0])}: {result.record.message}")
     if not args.quiet:

@@ -13,10 +13,9 @@ from itertools import islice
 
 import msgspec
 
-from sandbox_exporter.cli import options, terminal
+from sandbox_exporter.cli import options
 from sandbox_exporter.client import Client, sandbox_path
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.fleet.cgroups import CgroupKeys
 from sandbox_exporter.model import PHASES, REASONS, Record
 from sandbox_exporter.records.database import FILTERS, Database
 from sandbox_exporter.records.leases import mark_lost
@@ -104,7 +103,6 @@ class _Server:
 class _Folder:
     def __init__(self, state_dir: str) -> None:
         self._runs = Runs(state_dir)
-        self._keys = CgroupKeys(boot_id("/proc"))
         database = Database.open_existing(state_dir)
         self._database = database or Database(":memory:")
         if database:
@@ -164,7 +162,13 @@ class _Folder:
 
     def _settle(self) -> None:
         sweep(self._database, self._runs)
-        mark_lost(self._database, self._runs.state_dir, self._keys.still_runs)
+        mark_lost(self._database, self._runs.state_dir, _still_runs)
+
+
+def _still_runs(cgroup_key: str) -> bool:
+    from sandbox_exporter.fleet.cgroups import CgroupKeys  # slow to import, and needed only while `serve` is down
+
+    return CgroupKeys(boot_id("/proc")).still_runs(cgroup_key)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -207,6 +211,8 @@ def _act(store: _Server | _Folder, args: argparse.Namespace) -> int:
     elif args.action == "delete":
         print(f"Deleted {printable(record.id)}.")
     else:
+        from sandbox_exporter.cli import terminal  # rich is slow to import
+
         terminal.console().print(terminal.describe(record))
     if patience and record.phase != "terminated":
         print(f"sandbox-exporter: it has not ended after {format_duration(patience)}", file=sys.stderr)
@@ -227,6 +233,8 @@ def _show_list(records: Sequence[Record], *, as_json: bool) -> None:
     if not records:
         print("No sandboxes.")
         return
+    from sandbox_exporter.cli import terminal
+
     numbers = ("LIVED", "CPU", "PEAK")
     rows = terminal.table("ID", "STATE", "OWNER", "WORKLOAD", "STARTED (UTC)", *numbers, "FINDINGS", right=numbers)
     for record in records:

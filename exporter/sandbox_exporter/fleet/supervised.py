@@ -30,6 +30,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _CATCH_UP_SECONDS = 1.0  # a scrape waits no longer for a busy database
+_SILENT_SECONDS = 0.4  # a supervisor that has published no reading for this long may have died
 _LAG_TICKS = 3
 
 
@@ -48,7 +49,6 @@ class Run(Sandbox):
             id=record.id, owner=record.owner, workload=record.workload, task=record.task, origin=record.source
         )
         self.announced_kills = self.life.oom_kills or 0
-        self.last_ticked = 0.0
 
     def take(self, progress: Progress) -> None:
         """The supervisor has seen more readings than we have, so its sums and peaks stand."""
@@ -142,9 +142,9 @@ class Supervised:
             await asyncio.wait([self._catching_up], timeout=_CATCH_UP_SECONDS)
 
     def tick(self) -> None:
+        now = self._context.clock.monotonic()
         for run in self._numbers:
-            silent, run.last_ticked = run.latest.at == run.last_ticked, run.latest.at
-            if silent and not run.folder.is_supervised():
+            if now - run.latest.at > _SILENT_SECONDS and not run.folder.is_supervised():
                 self._has_orphans = True
                 self._on_bell()
         for sandbox, enclosure in list(self._enclosures.items()):

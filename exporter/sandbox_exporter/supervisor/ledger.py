@@ -1,8 +1,10 @@
 """A run's dealings with the state folder. A failure there never stops the command, unless a quota is at stake."""
 
 import contextlib
+import fcntl
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator, Sequence
 
@@ -15,6 +17,8 @@ from sandbox_exporter.supervisor.folder import Progress, RunFolder, Runs, is_run
 from sandbox_exporter.supervisor.sweep import sweep
 from sandbox_exporter.supervisor.tail import TailWriter
 from sandbox_exporter.units import format_cores, format_size
+
+_QUEUE_SECONDS = 120
 
 
 class OverQuota(UserError):
@@ -31,9 +35,11 @@ class Ledger:
         self._lease: Lease | None = None
         self._tail: TailWriter | None = None
         with self._guarded():
-            self._database = Database.open(state_dir)
+            for folder in (state_dir, self._runs.path):
+                os.makedirs(folder, mode=0o700, exist_ok=True)
+            with self._in_turn():
+                self._database = Database.open(state_dir)
             self._lease = Lease(state_dir, sandbox_id)
-            os.makedirs(self._runs.path, mode=0o700, exist_ok=True)
             os.mkdir(self._folder.path, mode=0o700)
             self._tail = TailWriter(self._folder.output)
         self.cgroup_name = self._runs.cgroup_name(sandbox_id) if self._tail else sandbox_id
@@ -53,7 +59,7 @@ class Ledger:
         record = progress.record
         quota = self._config.quotas.get(record.owner)
         if database := self._tail and self._database:
-            with self._guarded(), database.transaction():
+            with self._guarded(), self._in_turn(), database.transaction():
                 if quota:
                     _check(quota, record, self._running(database, record.owner))
                 self._write(database, progress)
@@ -67,10 +73,12 @@ class Ledger:
     def announce(self, progress: Progress) -> None:
         """A change that `serve` must hear of at once."""
         if database := self._tail and self._database:
-            with self._guarded(), database.transaction():
+            with self._guarded(), self._in_turn(), database.transaction():
                 self._write(database, progress)
                 if progress.record.reason:
                     self._write_output(database, progress.record)
+                    self._prune(database)
+                self._cause = None  # this write makes up for any that failed
             self.publish(progress)
             self._runs.ring()
 
@@ -80,7 +88,7 @@ class Ledger:
 
     def save_late_output(self, record: Record) -> None:
         if database := self._tail and self._database:
-            with self._guarded(), database.transaction():
+            with self._guarded(), self._in_turn(), database.transaction():
                 if database.get(record.uid):
                     self._write_output(database, record)
 
@@ -93,11 +101,10 @@ class Ledger:
             self._lease.release()
         if self._database:
             with contextlib.suppress(OSError, sqlite3.Error):
-                self._tidy(self._database)
+                sweep(self._database, self._runs)
             self._database.close()
 
-    def _tidy(self, database: Database) -> None:
-        sweep(database, self._runs)
+    def _prune(self, database: Database) -> None:
         if not os.path.exists(self._runs.bell):  # else `serve` prunes, by settings that may not be ours
             keep = self._config.records
             database.prune(before=time.time() - keep.max_age, max_bytes=keep.max_size)
@@ -116,6 +123,21 @@ class Ledger:
     def _write_output(self, database: Database, record: Record) -> None:
         if output := self._folder.last_output():
             database.save_output(record.uid, output)
+
+    @contextlib.contextmanager
+    def _in_turn(self) -> Iterator[None]:
+        """SQLite's waiters poll, so on a busy machine some starve. Here they sleep in a queue instead."""
+        descriptor = os.open(self._runs.path, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:  # on a thread, because the holder may have been stopped for good
+                waiter = threading.Thread(target=fcntl.flock, args=(descriptor, fcntl.LOCK_EX), daemon=True)
+                waiter.start()
+                waiter.join(_QUEUE_SECONDS)
+            yield
+        finally:
+            os.close(descriptor)
 
     @contextlib.contextmanager
     def _guarded(self) -> Iterator[None]:

@@ -25,6 +25,7 @@ class Streams:
         # In the caller's process group it can still prompt on the terminal, and Ctrl-C and Ctrl-Z reach it.
         self.own_session = bool(self.terminal) or not _has_terminal()
         self.sources: dict[int, int | None] = {}  # each with where it goes
+        self.write_error: OSError | None = None  # output was lost, and not because its reader left
         self._threads: list[threading.Thread] = []
         self._ended, self._end = os.pipe()
         if detached:
@@ -78,8 +79,13 @@ class Streams:
                 left_over -= len(data) * (self._ended in ready)
                 data = terminal.adapt(data) if terminal else data
                 keep(data)
-                if destination is not None:
-                    _write_all(destination, data)
+                try:
+                    if destination is not None:
+                        _write_all(destination, data)
+                except OSError as error:
+                    if not isinstance(error, ConnectionError) and not terminal:
+                        self.write_error = error
+                    break
         if not terminal:
             os.close(source)  # where our reader has gone, the command now gets its SIGPIPE
 

@@ -16,6 +16,7 @@ from sandbox_exporter.analysis.threads import thread_caps
 from sandbox_exporter.config import Config
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import Ending, Identity, Record, Sample, Size, finite
+from sandbox_exporter.sources.files import read_optional
 from sandbox_exporter.sources.procfs import host_cpus
 from sandbox_exporter.supervisor import cgroup
 from sandbox_exporter.supervisor.enclosure import OwnCgroup, enclose, inodes_from
@@ -50,7 +51,7 @@ class Job(NamedTuple):
 class Result(NamedTuple):
     record: Record
     exit_code: int
-    problem: str | None  # with the state folder
+    problems: list[str]  # none of which stopped the command
     interrupt: int | None  # where Ctrl-C ended the command: the process or group that is still owed its SIGINT
 
 
@@ -87,7 +88,11 @@ def supervise(
     interrupt = None
     if outcome.killed_by == signal.SIGINT and run.interrupted_from_terminal(streams):
         interrupt = 0 if streams.terminal else os.getpid()
-    return Result(progress.record, exit_code, ledger.problem, interrupt)
+    problems = [ledger.problem] if ledger.problem else []
+    if streams.write_error:  # the bare command would have been told, and failed
+        problems.append(f"cannot write the command's output: {streams.write_error.strerror}; see `sandboxes logs`")
+        exit_code = exit_code or 1
+    return Result(progress.record, exit_code, problems, interrupt)
 
 
 def _unblock(heeded: set[signal.Signals], mask: set[int | signal.Signals]) -> None:
@@ -228,8 +233,11 @@ class _Run:
         self._ledger.publish(self.progress())
 
     def _environment(self) -> dict[str, str]:
+        # Not os.environ, to which Python adds an LC_CTYPE.
+        settings = (each.partition("=") for each in os.fsdecode(read_optional("/proc/self/environ")).split("\0"))
+        given = {name: value for name, _, value in settings if name} or os.environ
         ours = (credentials.READ_TOKEN, credentials.ADMIN_TOKEN)
-        environ = {name: value for name, value in os.environ.items() if name.removesuffix("_FILE") not in ours}
+        environ = {name: value for name, value in given.items() if name.removesuffix("_FILE") not in ours}
         environ |= {**self._job.variables, ID_VARIABLE: self._job.identity.id}
         cores = min(self._first.cpu_capacity or host_cpus(), len(os.sched_getaffinity(0)))
         if self._job.caps_threads and (finite(self._first.cpu_limit) or cores < host_cpus()):
