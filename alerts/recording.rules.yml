@@ -119,7 +119,7 @@ groups:
         )
       ) > 0
 - name: sandbox-exporter.workload-ratios
-  interval: 15s
+  interval: 30s
   rules:
   - record: instance:sandbox_exporter_known:info
     expr: |-

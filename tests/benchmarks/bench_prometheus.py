@@ -5,12 +5,16 @@ look an hour back find an hour of data.
 """
 
 import contextlib
+import signal
 import statistics
 import subprocess
 import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
+
+import psutil
+import yaml
 
 from sandbox_exporter.alerting import series
 from tests.grafana.viewer import DASHBOARDS, Viewer
@@ -23,7 +27,8 @@ from tests.support.waiting import eventually
 
 NODES, PER_NODE, WORKLOADS = 10, 500, 5
 TOTAL = NODES * PER_NODE
-WARM_UP_SECONDS, MEASURED_SECONDS, ROUND_SECONDS = 100, 90, 5
+WARM_UP_SECONDS, MEASURED_SECONDS, ROUND_SECONDS = 70, 90, 5
+BASELINE_SECONDS = 40
 LIMITS = {"cpu.max": "100000 100000", "memory.max": 1000 * MIB, "pids.max": 100}
 
 
@@ -84,6 +89,22 @@ def time_dashboards(prometheus):
         print(f"{uid}: its queries, one by one, take {share:.1%} of its refresh interval; at most {most} rows or lines")
 
 
+def cpu_meter(prometheus):
+    """A function that gives the share of one core that Prometheus has used since now."""
+    process = psutil.Process(prometheus.process.pid)
+    process.cpu_percent()
+    return lambda: process.cpu_percent() / 100
+
+
+def cpu_with_no_rules(prometheus, config):
+    config.write_text(yaml.safe_dump(yaml.safe_load(config.read_text()) | {"rule_files": []}))
+    prometheus.process.send_signal(signal.SIGHUP)
+    eventually(lambda: not prometheus.rule_groups(), 60, interval=1)
+    used = cpu_meter(prometheus)
+    time.sleep(BASELINE_SECONDS)
+    return used()
+
+
 def show(shares):
     rows = {name: [pick(seen.values()) for pick in (min, statistics.median, max)] for name, seen in shares.items()}
     rows["all groups"] = [sum(column) for column in zip(*rows.values(), strict=True)]
@@ -110,20 +131,26 @@ def main():
         prometheus = running.enter_context(Prometheus(folder, [f"127.0.0.1:{each.port}" for each in exporters]))
         eventually(lambda: prometheus.value(f"count({series.EXPORTER_RUN})") == NODES, 120, interval=1)
 
-        shares, rounds, began = defaultdict(dict), 0, time.monotonic()
+        shares, used, rounds, began = defaultdict(dict), None, 0, time.monotonic()
         while (elapsed := time.monotonic() - began) < WARM_UP_SECONDS + MEASURED_SECONDS:
             play_round(trees, exporters, elapsed, rounds)
             rounds += 1
-            for group in prometheus.rule_groups() if elapsed > WARM_UP_SECONDS else ():
+            if elapsed > WARM_UP_SECONDS and not used:
+                used = cpu_meter(prometheus)
+            for group in prometheus.rule_groups() if used else ():
                 assert all(rule["health"] == "ok" for rule in group["rules"]), group["name"]
                 shares[group["name"]][group["lastEvaluation"]] = group["evaluationTime"] / group["interval"]
             time.sleep(max(0, began + rounds * ROUND_SECONDS - time.monotonic()))
 
+        with_rules = used()
         scraped, alerts = prometheus.value("sum(scrape_samples_scraped)"), prometheus.value("count(ALERTS)")
         print(f"{NODES} exporters, {TOTAL} sandboxes, {scraped:.0f} series, {alerts:.0f} alerts")
         show(shares)
         time_dashboards(prometheus)
         check_sums(prometheus, rounds)
+        # Unlike the times above, this does not grow when other processes want the CPUs.
+        without = cpu_with_no_rules(prometheus, folder / "prometheus.yml")
+        print(f"All rules take {with_rules - without:.1%} of one core, and Prometheus with no rules {without:.1%}.")
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ def groups(thresholds: Thresholds) -> list[Group]:
         *counting.groups(),
         Group(
             "sandbox-exporter.workload-ratios",
-            15,
+            30,
             (_known_exporters(), *_per_node(), *_per_workload(span), *_autoscale(thresholds, span), *_quotas()),
         ),
     ]
