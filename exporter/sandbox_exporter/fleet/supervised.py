@@ -253,6 +253,8 @@ class Supervised:
         progress = run.folder.progress()
         if progress and progress.latest.at > run.latest.at:
             self._take(run, progress)
+        if run.latest.at == run.progress.first.at:  # a snapshot must wait for a second reading
+            run.measured_since = self._context.clock.monotonic() + _SILENT_SECONDS
         if progress.record.reason if progress else not os.path.isdir(run.folder.path):
             run.emptied_at = run.emptied_at or run.latest.at  # whoever asks about it now waits for its record
             self._has_orphans |= progress is None
