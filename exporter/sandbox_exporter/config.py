@@ -73,6 +73,7 @@ class Caps(Section, frozen=True):
     workloads: Count = 500  # pairs of owner and workload
     lingering: Count = 2_000  # ended sandboxes that keep their series
     linger: Seconds = Seconds(120)
+    sampled_each_second: Count = 50  # in a larger fleet, those that nobody is looking at take turns
     history_samples: Annotated[int, Meta(ge=3, le=3600)] = 120
     streams: Count = 2_400  # open streams and waits
 

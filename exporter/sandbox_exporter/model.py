@@ -130,7 +130,7 @@ class Usage(Struct, frozen=True, kw_only=True):
     cpu_seconds: float | None = None
     cpu_throttled_seconds: float | None = None
     cpu_mean_cores: float | None = None
-    cpu_peak_cores: float | None = None  # the busiest second
+    cpu_peak_cores: float | None = None  # in the busiest sample
     memory_peak_bytes: int | None = None  # page cache included
     memory_peak_sampled: bool = False  # the highest reading, for want of the kernel's own peak
     memory_unreclaimable_peak_bytes: int | None = None  # the highest reading, so a lower bound

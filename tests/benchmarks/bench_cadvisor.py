@@ -1,6 +1,7 @@
 """The whole process on a real kernel, against what the same 200 cgroups add to the kubelet's cAdvisor."""
 
 import contextlib
+import resource
 import sys
 import tempfile
 import time
@@ -26,6 +27,7 @@ def minute(scrapes):
 
 
 def in_guest():
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 524288))  # what systemd gives a service
     with (
         tempfile.TemporaryDirectory(dir="/dev/shm") as folder,
         kubelet.Kubelet(folder) as node,

@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import logging
+import math
 import os
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 
 import psutil
 
@@ -18,6 +19,7 @@ from sandbox_exporter.discovery.walker import is_kernel_tree
 from sandbox_exporter.fleet.cgroups import CgroupKeys, Cgroups
 from sandbox_exporter.fleet.fleet import Fleet
 from sandbox_exporter.fleet.health import Health
+from sandbox_exporter.fleet.sampler import Sampler
 from sandbox_exporter.fleet.sandbox import Sandbox
 from sandbox_exporter.fleet.scope import Runtimes, Scope, exporter_test
 from sandbox_exporter.fleet.supervised import Supervised
@@ -34,8 +36,6 @@ from sandbox_exporter.sources.machine import Machine
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 1.0
-_SLICE = 50  # sandboxes read between turns of the event loop, so that an end never waits for a whole pass
-_IDLE_READS = 4  # idle sandboxes read in full on each tick, in turn; so a small fleet is always read in full
 _RESCAN_SECONDS = 60
 _UPKEEP_SECONDS = 10
 _CHECKPOINT_SECONDS = 120
@@ -56,10 +56,10 @@ class Monitor:
         self._process = psutil.Process()  # before Machine points psutil at another /proc
         self.machine = Machine(scope.procfs)
         self.notifier = Notifier()
+        self.sampler = Sampler(clock, per_tick=config.caps.sampled_each_second)
         self.on_tick: list[Callable[[], None]] = []
         self._state_dir = state_dir
         self._keys = CgroupKeys(procfs.boot_id(scope.procfs))
-        self._turn = 0
         self._main_container: str | None = None
         self._host: Sandbox | None = None
         self._cgroups: Cgroups | None = None
@@ -133,9 +133,7 @@ class Monitor:
         """Reads every live sandbox afresh."""
         self.notifier.drain()
         await self.supervised.caught_up()
-        async for now, sandboxes in self._slices(list(self.fleet.live.values())):
-            for sandbox in sandboxes:
-                sandbox.refresh(now)
+        await self.sampler.refresh(list(self.fleet.live.values()))
         for totals in self.fleet.totals.workloads.values():
             totals.update()
 
@@ -202,34 +200,19 @@ class Monitor:
         life = Life(first, self.clock.monotonic_at(self.machine.started_at))
         host = Sandbox(first, life, adopted=True, config=self.config, clock=self.clock)
         host.refresh, host.stirred = lambda now: host.observe(self.machine.read_use(now)), lambda: True
+        host.attended_until = math.inf
         return host
-
-    async def _slices(self, sandboxes: Sequence[Sandbox]) -> AsyncIterator[tuple[float, Sequence[Sandbox]]]:
-        for start in range(0, len(sandboxes), _SLICE):
-            if start:
-                await asyncio.sleep(0)
-            yield self.clock.monotonic(), sandboxes[start : start + _SLICE]
 
     async def _tick(self) -> None:
         if self.scope.pod_uid:
             self.main_sandbox()  # notes the main container while it is there
-        sandboxes = [*filter(None, [self._host]), *self.fleet.sampled()]
-        self._turn = self._turn + _IDLE_READS if self._turn + _IDLE_READS < len(sandboxes) else 0
-        due = set(sandboxes[self._turn : self._turn + _IDLE_READS])
-        # Those with a stream come first, so that their clients do not wait for the rest.
-        for group, listeners in (
-            ([each for each in sandboxes if each.watchers], self.on_tick),
-            ([each for each in sandboxes if not each.watchers], []),
-        ):
-            async for now, some in self._slices(group):
-                for sandbox in some:
-                    if sandbox.stirred() or sandbox.watchers or sandbox in due:
-                        sandbox.refresh(now)
-                    sandbox.tick(now)
-            for listener in listeners:
-                listener()
+        await self.sampler.tick([*filter(None, [self._host]), *self.fleet.sampled()], self._tell_listeners)
         self.supervised.tick()
         self.fleet.tick(self.clock.monotonic())
+
+    def _tell_listeners(self) -> None:
+        for listener in self.on_tick:
+            listener()
 
     async def _upkeep(self) -> None:
         self.notifier.retry_polled()

@@ -19,6 +19,7 @@ from sandbox_exporter.model import Ending, Finding, Identity, Record, Sample, Si
 
 _SIGNAL_VALUES = {"up": 1, "hold": 0, "down": -1, None: None}
 _ABOUT_A_SECOND = 0.9
+ATTENTION_SECONDS = 10.0
 _LONGEST_HISTORY = 3600
 
 Tally = tuple[float, float, int, int]  # CPU time, throttled time, kills, and the kills that it outlived
@@ -34,6 +35,8 @@ class Sandbox:
         self.started_at = round(clock.wall_at(life.started), 3)
         self.adopted = adopted
         self.watchers = 0
+        self.attended_until = 0 if adopted else first.at + ATTENTION_SECONDS  # sampled on every tick until then
+        self.turn = int(self.uid[:2], 16)  # spreads a large fleet over the ticks
         if adopted:
             life.outlive_kills()
         self.own_part: Callable[[Tally], Tally] | None = None  # takes off what the runs inside it have used

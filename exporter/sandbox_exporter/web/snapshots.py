@@ -7,7 +7,7 @@ from aiohttp import web
 
 from sandbox_exporter.analysis.snapshot import IncompleteReading
 from sandbox_exporter.fleet.monitor import Monitor
-from sandbox_exporter.fleet.sandbox import Sandbox
+from sandbox_exporter.fleet.sandbox import ATTENTION_SECONDS, Sandbox
 from sandbox_exporter.web.answers import failed_reading
 from sandbox_exporter.web.streams import Channel, Streams
 
@@ -47,6 +47,7 @@ class Snapshots:
         if subject is sandbox and now - taken < _FRESH_SECONDS:
             return body
         sandbox.refresh(now)
+        sandbox.attended_until = max(sandbox.attended_until, now + ATTENTION_SECONDS)
         if now - sandbox.measured_since < _LEAST_SPAN_SECONDS:
             await asyncio.sleep(sandbox.measured_since + _LEAST_SPAN_SECONDS - now)
             sandbox.refresh(now := self._clock.monotonic())
