@@ -5,7 +5,6 @@ import io
 import logging
 import os
 import statistics
-import tempfile
 import time
 
 import msgspec
@@ -20,12 +19,11 @@ from sandbox_exporter.fleet.monitor import Monitor
 from sandbox_exporter.fleet.overview import Viewer
 from sandbox_exporter.fleet.scope import Scope
 from sandbox_exporter.web.metrics import scrape
+from tests.benchmarks.common import fleet_tree
 from tests.support.browser import chromium
 from tests.support.exporter import Exporter
-from tests.support.tree import Tree
-from tests.support.troubles import LIMITED
 
-SECONDS = 5
+REPEATS = 5
 # The milliseconds that an action takes, layout included, as the median of 21.
 TIMED_IN_PAGE = """async (action) => {
   const box = document.querySelector("#scroller"), sort = document.querySelector("button[value=name]");
@@ -47,7 +45,7 @@ TIMED_IN_PAGE = """async (action) => {
 
 async def cpu_ms(work, *, pause=0.0):
     times = []
-    for _ in range(SECONDS):
+    for _ in range(REPEATS):
         await asyncio.sleep(pause)
         began = time.thread_time()
         await work()
@@ -56,7 +54,7 @@ async def cpu_ms(work, *, pause=0.0):
 
 
 async def server_and_top(tree):
-    scope = Scope(cgroupfs=str(tree.root), discover=("jobs/*",))
+    scope = Scope(cgroupfs=str(tree.root), discover=("*/*",))
     monitor = Monitor(scope, Config(), state_dir=os.devnull, clock=Clock())
     async with monitor.running():
         viewer, console = Viewer(monitor), Console(file=io.StringIO(), force_terminal=True, width=120, height=50)
@@ -79,7 +77,7 @@ async def server_and_top(tree):
 
 
 def in_browser(tree):
-    with Exporter("--path.cgroupfs", tree.root, "--discover", "jobs/*") as exporter, chromium() as browser:
+    with Exporter("--path.cgroupfs", tree.root, "--discover", "*/*") as exporter, chromium() as browser:
         page = browser.new_page(viewport={"width": 1400, "height": 900})
         page.goto(exporter.url)
         page.locator("tbody a").first.wait_for()
@@ -87,10 +85,7 @@ def in_browser(tree):
 
 
 def measure(count):
-    with tempfile.TemporaryDirectory() as folder:
-        tree = Tree(folder)
-        for number in range(count):
-            tree.add(f"jobs/sbx-{number:08x}", LIMITED)
+    with fleet_tree(count) as (tree, _):
         return asyncio.run(server_and_top(tree)) | in_browser(tree)
 
 

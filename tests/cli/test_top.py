@@ -106,6 +106,7 @@ def test_alone_it_scrolls_resizes_sees_an_end_and_keeps_names_text(terminal, tre
     assert terminal.tmux("display-message", "-p", "#{pane_title}") != "x\n"
     terminal.press("End")
     terminal.shows("job-29", "to 31 of 31")
+    assert "\x1b[7m   job-29" in terminal.tmux("capture-pane", "-pe")
     tree.oom("jobs/job-07")
     terminal.shows("30 running", "OOMKilled")
     terminal.tmux("resize-window", "-x", "20", "-y", "3")

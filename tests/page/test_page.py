@@ -8,6 +8,7 @@ from sandbox_exporter.units import format_cores, format_duration, format_size
 from tests.support import ROOT
 from tests.support.tree import MIB, memory
 from tests.support.troubles import LIMITED, mixed_fleet
+from tests.support.waiting import eventually
 
 NAMES = "tbody a"
 
@@ -20,7 +21,7 @@ def test_the_fleet_is_ranked_sorted_filtered_and_live(page, tree, serve):
 
     mixed_fleet(tree, exporter)
     expect(page.locator(NAMES)).to_have_text(["slow", "full", "calm", "roomy"])
-    expect(page.locator("#concerns article").first).to_contain_text("killed The sandbox was killed for lack of memory")
+    expect(page.locator("#concerns article").first).to_contain_text("killedThe sandbox was killed")
     expect(page.locator("#ends li")).to_contain_text(["OOMKilled"])
     expect(page.locator("tbody tr", has_text="slow").get_by_role("img", name="critical")).to_be_visible()
 
@@ -42,6 +43,7 @@ def test_the_fleet_is_ranked_sorted_filtered_and_live(page, tree, serve):
 def test_one_sandbox_moves_ends_and_outlasts_a_restart(page, tree, serve, tmp_path):
     tree.add("only", LIMITED)
     exporter = serve("--cgroup", "only", state_dir=tmp_path / "state")
+    eventually(lambda: len(exporter.get("/v1/sandboxes/only/history")) > 1)
     page.goto(exporter.url)
     chart = page.locator("figure", has_text="unreclaimable")
     expect(chart).to_contain_text("limit 512 MiB")
@@ -51,9 +53,7 @@ def test_one_sandbox_moves_ends_and_outlasts_a_restart(page, tree, serve, tmp_pa
     expect(chart.locator("b").first).to_have_text("490 MiB")
     expect(page.locator("#findings")).to_contain_text("Find the fan-out or runaway code")
     page.locator("#charts").focus()
-    for _ in range(100):
-        page.keyboard.press("ArrowLeft")
-    expect(chart.locator("b").first).to_have_text("100 MiB")
+    eventually(lambda: page.keyboard.press("ArrowLeft") or chart.locator("b").first.text_content() == "100 MiB")
 
     tree.oom("only")
     expect(page.locator("#state")).to_have_text("OOMKilled")
@@ -100,6 +100,21 @@ def test_the_token_is_asked_for_and_stays_out_of_urls(page, tree, serve):
     assert all(exporter.url in url for url in urls)
 
 
+def test_it_works_under_a_proxys_prefix(page, tree, serve):
+    tree.add("jobs/one")
+    exporter = serve()
+
+    def proxy(route):
+        prefix, _, path = route.request.url.removeprefix(exporter.url).partition("/node-1")
+        answer = exporter.request("/none" if prefix else path)
+        route.fulfill(status=answer.status, headers=dict(answer.headers), body=answer.body)
+
+    page.route("**/*", proxy)
+    page.goto(f"{exporter.url}/node-1/")
+    page.get_by_role("link", name="one").click()
+    expect(page.locator("#name")).to_have_text("one")
+
+
 def test_the_browsers_own_basic_auth_works(browser, tree, serve, tmp_path):
     tree.add("jobs/one")
     hashed = bcrypt.hashpw(b"word", bcrypt.gensalt(4)).decode()
@@ -140,16 +155,17 @@ def test_a_thousand_rows_scroll_and_keep_the_focus(page, tree, serve):
     overview = exporter.get("/v1/overview")
     rows = [overview["sandboxes"][0] | {"uid": f"u{number}", "id": f"job-{number}"} for number in range(1000)]
     page.route("**/v1/overview", lambda route: route.fulfill(json=overview | {"sandboxes": rows}))
+    page.set_viewport_size({"width": 1400, "height": 360})  # 30 rows are drawn at a time
     page.goto(exporter.url)
 
     page.get_by_role("link", name="job-0", exact=True).focus()
-    for number in range(1, 61):
+    for number in range(1, 36):
         page.keyboard.press("Tab")
         expect(page.locator(":focus")).to_have_text(f"job-{number}")
     rows.reverse()
     overview["version"] = "reversed"
     expect(page.locator("#version")).to_have_text("reversed")
-    expect(page.locator(":focus")).to_have_text("job-60")
+    expect(page.locator(":focus")).to_have_text("job-35")
 
     page.locator("#filter").focus()
     page.locator("#scroller").evaluate("box => box.scrollTop = box.scrollHeight")

@@ -89,7 +89,7 @@ def test_a_run_keeps_its_history_and_kills_when_its_id_is_used_again(tree, serve
     uid = exporter.running("job")["uid"]
     assert detail_where(exporter, uid, lambda detail: detail.history).kills_ms == []
     tree.write("jobs/job", {"memory.events": memory_events(kills=1), "cpu.stat": cpu_stat(3, throttled=1)})
-    live = detail_where(exporter, uid, lambda detail: detail.history[-1].oom_kills)
+    live = detail_where(exporter, uid, lambda detail: sum(point.oom_kills for point in detail.history) >= 3)
     assert (live.watched, live.snapshot.oom_kills, len(live.kills_ms)) == (True, 1, 1)
 
     tree.end("jobs/job", {"memory.events": memory_events(kills=2, group_kills=1)})

@@ -17,7 +17,8 @@ from sandbox_exporter.text import printable
 from sandbox_exporter.units import MIB, format_cores, format_size
 
 _STEPS = {"up": -1, "k": -1, "down": 1, "j": 1, "pageup": -10, "pagedown": 10, "home": -(10**9), "end": 10**9}
-_LEVELS = "▁▂▃▄▅▆▇█"
+_LEVELS = "▁▂▃▄▅▆▇"  # a full block would touch the line above
+_LONGEST_NAME = 32
 _LONGEST_FILTER = 200
 
 
@@ -130,7 +131,7 @@ class Screen:
         overview, (live, ends) = self.overview, self._lists()
         longest_id = max((cell_len(printable(row.id)) for row in (*live, *ends)), default=0)
         layout = Layout(width, overview.timestamp, longest_id)
-        lines = [*map(_concern, overview.concerns[: height // 5])] or [Text("   Nothing needs attention.", "green")]
+        lines = _concern_lines(overview.concerns[: height // 4]) or [Text("   Nothing needs attention.", "green")]
         lines += [Text(), layout.heading(ended=False)]
         room = height - len(lines) - (2 if ends else 0)
         for_ends = min(len(ends), max(room // 4, room - max(len(live), 1)))
@@ -160,23 +161,28 @@ def _line(text: Text, width: int) -> Text:
     return text
 
 
-def _concern(concern: Concern) -> Text:
-    finding, sign = concern.finding, mark(concern.finding.severity)
-    sign.align("right", 2)
-    others = f" and {concern.count - 1}{'+' * concern.capped} more" if concern.count > 1 else ""
-    kind = plain(finding.id, terminal.SEVERITY_STYLES[finding.severity])
-    return Text.assemble(sign, " ", kind, " ", plain(concern.id + others), plain(f"  {finding.evidence}", "dim"))
+def _concern_lines(concerns: Sequence[Concern]) -> list[Text]:
+    kinds = [plain(each.finding.id, terminal.SEVERITY_STYLES[each.finding.severity]) for each in concerns]
+    names = [plain(each.id + (f" +{each.count - 1}" if each.count > 1 else "")) for each in concerns]
+    for column in (kinds, names):
+        width = min(max((cell.cell_len for cell in column), default=0), _LONGEST_NAME)
+        for cell in column:
+            cell.truncate(width, overflow="ellipsis", pad=True)
+    return [
+        Text(" ").join((mark(each.finding.severity), kind, name, plain(each.finding.evidence, "dim")))
+        for each, kind, name in zip(concerns, kinds, names, strict=True)
+    ]
 
 
 def _trends(detail: Detail, width: int) -> list[tuple[RenderableType, RenderableType]]:
-    """One character a second. A full block is the limit or, with none, the highest value."""
+    """One character a second. The top is the limit or, with none, the highest value."""
     row, length = detail.row, max(width - 34, 1)
     points = detail.history[-length:]
 
     def trend(value: Callable[[Snapshot], float | None], limit: float | None, now: str) -> Text:
         values = [*map(value, points)]
         top = limit or max(filter(None, values), default=1)
-        marks = "".join(" " if each is None else _LEVELS[min(round(7 * each / top), 7)] for each in values)
+        marks = "".join(" " if each is None else _LEVELS[min(round(6 * each / top), 6)] for each in values)
         return Text.assemble(now.ljust(22), (marks, "cyan"))
 
     if not points:

@@ -23,7 +23,7 @@ SORTS: dict[str, Callable[[Row], Any] | None] = {
     "name": lambda row: row.id,
 }
 _UPWARDS = ("age", "name")
-_MARKS: dict[Severity, str] = {"critical": "!!", "warning": "!", "info": "i"}
+_MARKS: dict[Severity, str] = {"critical": "!!", "warning": " !", "info": " i"}
 _WIDE = 110  # columns, from which there is room for workloads and ages
 
 
@@ -132,9 +132,6 @@ class Layout:
             _Column("AGE", "RAN", 4 * wide, lambda row: Text(short_age(row.started_ms, row.ended_ms or now_ms)), True),
             _Column("", "", bar, lambda row: _bar(row.cpu_pct, bar)),
             _Column(" CPU", "MEAN", 9, lambda row: _against(*_cores(row), 4)),
-            _Column(
-                "THR", "THR", 4, lambda row: Text(share(row.throttled_pct), "" if row.throttled_pct else "dim"), True
-            ),
             _Column("", "", bar, lambda row: _bar(row.memory_pct, bar)),
             _Column(
                 "MEMORY",
@@ -142,16 +139,20 @@ class Layout:
                 13,
                 lambda row: _against(*_memory(row), 6),
             ),
+            _Column(
+                "THR", "THR", 4, lambda row: Text(share(row.throttled_pct), "" if row.throttled_pct else "dim"), True
+            ),
             _Column("OOM", "OOM", 3, lambda row: Text(_kills(row), "bold" if row.oom_kills else "dim"), True),
         ]
         middle = [column for column in middle if column.width]
         spare = width - 4 - sum(column.width + 1 for column in middle)
         name = max(min(max(longest_id, 12), spare - (20 if wide else 16)), 8)
+        last = max(spare - name, 1)
         self._columns = [
             _Column("", "", 2, lambda row: mark(row.severity), True),
             _Column("SANDBOX", "ENDED", name, lambda row: _shortened(row.id, name)),
             *middle,
-            _Column("FINDINGS", "REASON", max(spare - name, 1), self._verdict),
+            _Column("FINDINGS", "REASON      AGO", last, lambda row: self._verdict(row, last)),
         ]
 
     def heading(self, *, ended: bool) -> Text:
@@ -168,13 +169,17 @@ class Layout:
             cell.align("right" if column.right else "left", column.width)
         return Text(" ").join(cells)
 
-    def _verdict(self, row: Row) -> Text:
+    def _verdict(self, row: Row, width: int) -> Text:
         if row.reason:
             outcome = terminal.outcome(
                 Record(id=row.id, phase="terminated", reason=row.reason, exit_code=row.exit_code)
             )
-            return Text.assemble(outcome, (f" {short_age(row.ended_ms, self._now_ms)}", "dim"))
-        return plain(" ".join(row.findings), terminal.SEVERITY_STYLES[row.severity] if row.severity else "")
+            outcome.align("left", 10)
+            return Text.assemble(outcome, (f"{short_age(row.ended_ms, self._now_ms):>5}", "dim"))
+        found = " ".join(row.findings)
+        if len(found) > width and len(row.findings) > 1:
+            found = f"{row.findings[0]} +{len(row.findings) - 1}"
+        return plain(found, terminal.SEVERITY_STYLES[row.severity] if row.severity else "")
 
 
 def _shortened(name: str, width: int) -> Text:

@@ -1,9 +1,9 @@
 """The fleet at a glance, and one run in detail: what the page and `top` draw. They compute nothing themselves."""
 
 import asyncio
-import contextlib
 import socket
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain, groupby, pairwise
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -22,6 +22,8 @@ KILL_WINDOW_SECONDS = 900  # how long an OOM-killed sandbox asks for attention
 _SLICE = 50  # rows made between turns of the event loop
 _IDLE_ROW_SECONDS = 10  # a row is made again this often even with no news, because its findings' window slides
 _BAND_PCT = 10  # rows this close in use keep their order, so that the table is calm
+_SAME_MOMENT_MS = 100
+_FIRST_POINT_MS = 3000  # a history that starts this soon after birth is the whole life
 _KILLED = "oom_sandbox_killed"
 
 
@@ -90,7 +92,7 @@ class Detail(Struct, frozen=True, kw_only=True):
     snapshot: Snapshot | None = None
     problem: str | None = None  # why there can be no snapshot
     history: list[Snapshot] = []  # oldest first
-    kills_ms: list[int] = []  # when OOM kills were seen, within the history
+    kills_ms: list[int] = []  # when each burst of OOM kills was first seen, within the history
 
 
 class _Judged(NamedTuple):
@@ -114,6 +116,7 @@ class Viewer:
 
     async def overview(self) -> Overview:
         monitor = self._monitor
+        monitor.sampler.attend()
         ranked = await self._ranked()
         ends, kills, more_kills = await self._ends()
         # A sandbox may have ended while the loop turned.
@@ -135,6 +138,7 @@ class Viewer:
 
     async def detail(self, uid: str) -> Detail | None:
         fleet, clock = self._monitor.fleet, self._monitor.clock
+        self._monitor.sampler.attend()
         sandbox = fleet.live.get(uid) or next((each for each in fleet.shelf.ended() if each.uid == uid), None)
         if sandbox:
             sandbox.refresh(clock.monotonic())
@@ -147,8 +151,11 @@ class Viewer:
         if not sandbox.final:
             row, problem = _judge(sandbox).row, why_incomplete(sandbox.life.known)
             detail = replace(detail, row=row, watched=True, snapshot=_snapshot(sandbox), problem=problem)
-        history = sandbox.history()
-        return replace(detail, history=history, kills_ms=[*_kills_ms(sandbox, history, detail)])
+        history, newest = sandbox.history(), detail.snapshot
+        if newest:  # so that the charts end on the figures beside them
+            history = [point for point in history if point.timestamp < newest.timestamp - _SAME_MOMENT_MS] + [newest]
+        kills = _kills_ms(sandbox, history, detail.row.ended_ms or detail.timestamp) if history else []
+        return replace(detail, history=history, kills_ms=kills)
 
     async def _ranked(self) -> list[_Judged]:
         kept, made = {}, 0
@@ -171,10 +178,10 @@ class Viewer:
     async def _ends(self) -> tuple[list[Row], list[_Judged], bool]:
         """The ends to list, the OOM kills among them, and whether there may be more of those."""
         monitor = self._monitor
-        stored = await monitor.recorder.page({"phase": "terminated"}, limit=LATEST_ENDS, cursor=None)
+        latest = await monitor.recorder.call(lambda database: database.latest_ends(LATEST_ENDS))
         killed = await monitor.recorder.page({"reason": "OOMKilled"}, limit=MOST_KILLS, cursor=None)
         lingering = [each.final for each in monitor.fleet.shelf.ended() if each.final]
-        records = {each.uid: each for each in (*stored.records, *killed.records, *lingering)}.values()
+        records = {each.uid: each for each in chain(*latest, killed.records, lingering)}.values()
         newest = sorted(records, key=lambda record: record.ended_at or "", reverse=True)
         since = monitor.clock.wall() - KILL_WINDOW_SECONDS
         recent = [
@@ -204,9 +211,10 @@ def _ms(unix_seconds: float) -> int:
 
 
 def _snapshot(sandbox: Sandbox) -> Snapshot | None:
-    with contextlib.suppress(IncompleteReading):
+    try:
         return sandbox.snapshot()
-    return None
+    except IncompleteReading:
+        return None
 
 
 def _pressing(findings: Iterable[Finding]) -> tuple[Finding, ...]:
@@ -286,15 +294,12 @@ def _concerns(ranked: Iterable[_Judged], *, more_kills: bool) -> list[Concern]:
     )
 
 
-def _kills_ms(sandbox: Sandbox, history: Sequence[Snapshot], detail: Detail) -> Iterator[int]:
-    if not history:
-        return
-    total, seen = sandbox.life.known.oom_kills or 0, history[0].oom_kills or 0
-    if history[0].timestamp - _ms(sandbox.started_at) < 3000 and not sandbox.adopted:  # the history is its whole life
-        seen = total - (sandbox.life.oom_kills or 0)
-    for point in history:
-        if (point.oom_kills or 0) > seen:
-            seen = point.oom_kills or 0
-            yield point.timestamp
-    if total > seen or detail.record.reason == "OOMKilled":
-        yield detail.row.ended_ms or detail.timestamp
+def _kills_ms(sandbox: Sandbox, history: Sequence[Snapshot], until_ms: int) -> list[int]:
+    """When each burst of kills began. A group kill can take several seconds."""
+    own = sandbox.life.oom_kills or 0  # which may include some that came after its last reading
+    at_birth = max((sandbox.life.known.oom_kills or 0) - own, 0)
+    counts = [*((point.timestamp, point.oom_kills or 0) for point in history), (until_ms, at_birth + own)]
+    from_birth = not sandbox.adopted and counts[0][0] - _ms(sandbox.started_at) < _FIRST_POINT_MS
+    before = (0, at_birth) if from_birth else counts[0]
+    steps = [(time, later > earlier) for (_, earlier), (time, later) in pairwise([before, *counts])]
+    return [next(burst)[0] for rose, burst in groupby(steps, key=lambda step: step[1]) if rose]

@@ -4,7 +4,8 @@ export const $ = (selector) => document.querySelector(selector);
 
 function filled(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
-    if (name === "share") node.style.setProperty("--share", value); // the policy forbids a style attribute
+    if (name === "share")
+      node.style.setProperty("--share", value); // the policy forbids a style attribute
     else if (value != null) node.setAttribute(name, value);
   }
   node.append(...children.flat().filter(Boolean));
@@ -35,7 +36,10 @@ function patch(node, wanted) {
 // `data-key`, or else by position.
 export function show(parent, ...content) {
   const keyOf = (node, position) => node.dataset?.key ?? position;
-  const wanted = content.flat().filter(Boolean).map((each) => (each instanceof Node ? each : new Text(each)));
+  const wanted = content
+    .flat()
+    .filter(Boolean)
+    .map((each) => (each instanceof Node ? each : new Text(each)));
   const keys = wanted.map(keyOf);
   const present = new Map([...parent.childNodes].map((node, position) => [keyOf(node, position), node]));
   for (const [key, node] of present) if (!keys.includes(key)) node.remove();

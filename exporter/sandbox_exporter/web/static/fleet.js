@@ -2,7 +2,7 @@
 
 import { $, html, show } from "./dom.js";
 import * as format from "./format.js";
-import { findingCard, mark, sandboxLink, tile } from "./parts.js";
+import { allWell, findingItem, mark, sandboxLink, tile } from "./parts.js";
 import * as route from "./route.js";
 import { drawTable } from "./table.js";
 
@@ -13,43 +13,54 @@ function totals({ sandboxes, troubled, concerns, host, kill_window_seconds }) {
   const workloads = new Set(sandboxes.map((row) => row.workload)).size;
   return [
     tile("Running", format.count(sandboxes.length), `in ${format.counted(workloads, "workload")}`),
-    tile("In trouble", format.count(troubled), "of those running"),
-    tile("OOM-killed", killed ? tally(killed) : "0", `in the last ${format.duration(kill_window_seconds)}`),
-    host.cpu_count && tile("Host CPU", format.percent(host.cpu_pct), `of ${format.cores(host.cpu_count)}`, host.cpu_pct),
+    tile("In trouble", format.count(troubled), `of ${format.count(sandboxes.length)}`),
+    tile("OOM-killed", killed ? tally(killed) : "0", `last ${format.duration(kill_window_seconds)}`),
+    host.cpu_count &&
+      tile("Host CPU", format.percent(host.cpu_pct), `of ${format.cores(host.cpu_count)}`, host.cpu_pct),
     host.memory_size_bytes &&
-      tile("Host memory", format.percent(host.memory_pct), `of ${format.size(host.memory_size_bytes)}`, host.memory_pct),
+      tile(
+        "Host memory",
+        format.percent(host.memory_pct),
+        `of ${format.size(host.memory_size_bytes)}`,
+        host.memory_pct,
+      ),
   ];
 }
 
 const tally = ({ count, capped }) => format.count(count) + (capped ? "+" : "");
 
-function concernCard(concern) {
-  const { finding, count } = concern;
-  const all = { href: route.link({ filter: finding.id }), class: "tally", title: `Show all ${tally(concern)}` };
-  return findingCard(finding, { subject: sandboxLink(concern), tally: count > 1 && html("a", all, `× ${tally(concern)}`) });
+function concernItem(concern) {
+  const { finding, count, capped } = concern;
+  const others = html(
+    "a",
+    { href: route.link({ filter: finding.id }) },
+    `and ${tally({ count: count - 1, capped })} more`,
+  );
+  return findingItem(finding, [sandboxLink(concern), count > 1 && others]);
 }
 
 function endItem(row) {
   const limit = row.memory_limit_bytes ? ` of ${format.size(row.memory_limit_bytes)}` : "";
-  const facts = [
-    row.reason !== "OOMKilled" && row.severity && format.title(row.findings[0]),
-    `ran ${format.between(row.started_ms, row.ended_ms)}`,
-    row.memory_bytes != null && `peak ${format.size(row.memory_bytes)}${limit}`,
-  ];
+  const peak = row.memory_bytes != null && `peak ${format.size(row.memory_bytes)}${limit}`;
+  const finding = row.reason !== "OOMKilled" && row.severity && format.title(row.findings[0]);
+  const facts = [`ran ${format.between(row.started_ms, row.ended_ms)}`, finding || peak];
   return html(
     "li",
     { "data-key": row.uid },
+    mark(row.severity),
     sandboxLink(row),
-    html("span", { class: "reason", "data-reason": format.outcome(row) }, row.severity && mark(row.severity), format.outcome(row)),
-    html("span", { class: "quiet" }, facts.filter(Boolean).join(" · ")),
-    html("span", { class: "quiet" }, `${format.age(row.ended_ms, overview.timestamp)} ago`),
+    html("span", { "data-reason": format.outcome(row) }, format.outcome(row)),
+    html("span", { class: "quiet when" }, `${format.age(row.ended_ms, overview.timestamp)} ago`),
+    html("span", { class: "quiet life" }, facts.filter(Boolean).join(" · ")),
   );
 }
 
 function matcher(filter) {
   const words = filter.toLowerCase().split(/\s+/).filter(Boolean);
   return ({ id, owner, workload, reason, severity, findings = [] }) => {
-    const text = [id, owner, workload, reason, severity, ...findings, ...findings.map(format.title)].join(" ").toLowerCase();
+    const text = [id, owner, workload, reason, severity, ...findings, ...findings.map(format.title)]
+      .join(" ")
+      .toLowerCase();
     return words.every((word) => text.includes(word));
   };
 }
@@ -80,8 +91,10 @@ export function drawFleet(latest) {
   document.title = `${overview.troubled ? `(${overview.troubled}) ` : ""}${name} · sandbox-exporter`;
   show($("#host"), html("span", { class: "quiet" }, "Sandboxes on "), name);
   show($("#totals"), totals(overview));
-  show($("#concerns"), overview.concerns.map(concernCard));
-  $("#calm").hidden = overview.concerns.length > 0;
+  show(
+    $("#concerns"),
+    overview.concerns.length ? overview.concerns.map(concernItem) : allWell("Nothing needs attention."),
+  );
   drawLists();
 }
 

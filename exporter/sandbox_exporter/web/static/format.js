@@ -25,8 +25,7 @@ export const duration = orUnknown((seconds) => {
 export const between = (from, to) => (from == null || to == null ? UNKNOWN : duration(Math.max(to - from, 0) / 1000));
 
 // In whole units, for a time that is still growing.
-export const age = (from, now) =>
-  from != null && now - from < 1000 ? "0 s" : between(from, now).replace(/\.\d/, "");
+export const age = (from, now) => (from != null && now - from < 1000 ? "0 s" : between(from, now).replace(/\.\d/, ""));
 
 export const used = orUnknown((cores) => cores.toFixed(2));
 export const cores = orUnknown((count) => `${rounded(count, 3)} ${count <= 1 ? "CPU" : "CPUs"}`);
@@ -43,7 +42,7 @@ export const visible = (text) =>
 
 const TITLES = {
   cpu_throttled: "CPU throttled",
-  cpu_fanout: "Sees more CPUs than its quota",
+  cpu_fanout: "Sees too many CPUs",
   cpu_starved: "Starved of CPU",
   memory_ceiling: "Near memory limit",
   oom_child_killed: "Process OOM-killed",

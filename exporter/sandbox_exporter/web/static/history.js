@@ -4,7 +4,7 @@ import { chart, LEFT, RIGHT } from "./chart.js";
 import { $, html, show } from "./dom.js";
 import * as format from "./format.js";
 
-const LEAST_SPAN_MS = 60_000;
+const LEAST_SPAN_MS = 30_000;
 const CARD_EDGES_PX = 30; // a figure's padding and border
 
 const box = $("#charts");
@@ -20,7 +20,8 @@ function cpu({ history, row }) {
   const limit = row.cpu_limit_cores;
   return {
     title: "CPU",
-    height: 190,
+    height: 200,
+    headroom: 30,
     series: [{ kind: "first", label: "cores used", value }],
     top: limit ?? roomFor(highest(history, value), 1),
     rules: limit ? [{ kind: "limit", level: limit, label: `quota ${format.cores(limit)}` }] : [],
@@ -34,14 +35,22 @@ function memory({ history, row, record, kills_ms }) {
   const kinds = [
     { kind: "first", label: "unreclaimable", value: held },
     { kind: "cache", label: "cache", value: bytes("mem_cache_mib"), on: held },
-    highest(history, bytes("mem_swap_mib")) && { kind: "second", label: "swap", value: bytes("mem_swap_mib"), line: true },
+    highest(history, bytes("mem_swap_mib")) && {
+      kind: "second",
+      label: "swap",
+      value: bytes("mem_swap_mib"),
+      line: true,
+    },
   ];
   const known = history.some((point) => held(point) != null);
   return {
     title: "Memory",
-    height: 190,
+    height: 200,
+    headroom: 30,
     series: known ? kinds.filter(Boolean) : [{ kind: "first", label: "used", value: bytes("mem_used_mib") }],
-    top: limit ? Math.max(limit, peak ?? 0) : roomFor(Math.max(peak ?? 0, highest(history, bytes("mem_used_mib"))), format.MIB),
+    top: limit
+      ? Math.max(limit, peak ?? 0)
+      : roomFor(Math.max(peak ?? 0, highest(history, bytes("mem_used_mib"))), format.MIB),
     rules: [
       limit && { kind: "limit", level: limit, label: `limit ${format.size(limit)}` },
       peak && { kind: "peak", level: peak, label: `peak ${format.size(peak)}` },
@@ -51,7 +60,7 @@ function memory({ history, row, record, kills_ms }) {
   };
 }
 
-const shares = (title, ...series) => ({ title, height: 120, series, top: 100, spell: format.percent });
+const shares = (title, ...series) => ({ title, height: 110, headroom: 8, series, top: 100, spell: format.percent });
 
 const specs = () => [
   cpu(detail),
@@ -81,8 +90,16 @@ function draw() {
   const frame = { points: detail.history, ...span(), width, cursor: cursorAt && nearest(cursorAt) };
   const measured = ({ series }) => series.some(({ value }) => detail.history.some((point) => value(point) != null));
   const unmeasured = ({ title }) =>
-    html("figure", { class: "card", "data-key": title }, html("h3", {}, title), html("p", { class: "empty" }, "Not measured here."));
-  show(box, specs().map((spec) => (measured(spec) ? chart(spec, frame) : unmeasured(spec))));
+    html(
+      "figure",
+      { class: "card", "data-key": title },
+      html("h3", {}, title),
+      html("p", { class: "empty" }, "Not measured here."),
+    );
+  show(
+    box,
+    specs().map((spec) => (measured(spec) ? chart(spec, frame) : unmeasured(spec))),
+  );
 }
 
 export function drawHistory(latest) {

@@ -42,7 +42,7 @@ function draw({ overview, detail }) {
   if (navigated && detail) {
     scrollTo(0, 0);
     $("#name").focus();
-  }
+  } else if (navigated && route.current().filter) $(".columns").scrollIntoView({ block: "nearest" });
   navigated = false;
 }
 
@@ -62,7 +62,9 @@ function fail(error) {
     connection("live", "Live");
     return reveal("missing");
   }
-  const cause = error.status ? `The exporter answered ${error.status}: ${error.message}.` : "No answer from the exporter.";
+  const cause = error.status
+    ? `The exporter answered ${error.status}: ${error.message}.`
+    : "No answer from the exporter.";
   const since = lastAnswer ? ` These numbers are from ${format.clock(lastAnswer)}.` : "";
   connection("lost", "Connection lost", `${cause}${since} Trying again.`);
 }

@@ -5,7 +5,8 @@ import * as format from "./format.js";
 import { link } from "./route.js";
 
 // Each severity has a shape of its own, so colour is never the only signal.
-export const mark = (severity) => html("span", { class: `mark ${severity}`, role: "img", "aria-label": severity });
+export const mark = (severity) =>
+  html("span", severity ? { class: `mark ${severity}`, role: "img", "aria-label": severity } : { class: "mark" });
 
 export const meter = (share) => html("span", { class: share == null ? "meter none" : "meter", share: share ?? 0 });
 
@@ -26,15 +27,16 @@ export const tile = (label, value, note, share) =>
 
 const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
 
-export const findingCard = (finding, { tally, subject } = {}) =>
+// `subject` says whose it is, where that is not plain.
+export const findingItem = (finding, subject) =>
   html(
     "article",
-    { class: `card finding ${finding.severity}`, "data-key": finding.id },
-    html("h3", {}, mark(finding.severity), format.title(finding.id), tally),
-    html(
-      "div",
-      {},
-      html("p", {}, subject && [subject, " "], finding.evidence),
-      html("p", { class: "quiet" }, withCode(finding.action)),
-    ),
+    { class: `finding ${finding.severity}`, "data-key": finding.id },
+    html("h3", {}, mark(finding.severity), format.title(finding.id)),
+    subject && html("div", { class: "subject" }, subject),
+    html("p", { class: "evidence" }, finding.evidence),
+    html("p", { class: "action quiet" }, withCode(finding.action)),
   );
+
+export const allWell = (text) =>
+  html("p", { class: "well", "data-key": "well" }, html("span", { class: "good", "aria-hidden": "true" }, "✓ "), text);

@@ -3,7 +3,7 @@
 import { $, html, show } from "./dom.js";
 import * as format from "./format.js";
 import { drawHistory } from "./history.js";
-import { findingCard, tile } from "./parts.js";
+import { allWell, findingItem, tile } from "./parts.js";
 
 const SIGNALS = { up: "↑ Up", hold: "→ Hold", down: "↓ Down" };
 const WITNESSES = { cgroup: "its cgroup", runtime: "the runtime", supervisor: "its supervisor" };
@@ -15,16 +15,40 @@ const outOf = (limit, spell, none) => (limit ? `of ${spell(limit)}` : none);
 function figures({ row, record, snapshot, watched }) {
   const { usage, size } = record;
   const common = [
-    tile(watched ? "CPU" : "Mean CPU", format.used(row.cpu_cores), outOf(row.cpu_limit_cores, format.cores, "no quota"), row.cpu_pct),
-    tile("Throttled", format.percent(row.throttled_pct), `${format.duration(usage.cpu_throttled_seconds)} in all`, row.throttled_pct),
-    tile(watched ? "Memory" : "Peak memory", format.size(row.memory_bytes), outOf(row.memory_limit_bytes, format.size, "no limit"), row.memory_pct),
-    tile("OOM kills", format.count(row.oom_kills), "by the kernel's count"),
+    tile(
+      watched ? "CPU" : "Mean CPU",
+      format.used(row.cpu_cores),
+      outOf(row.cpu_limit_cores, format.cores, "no quota"),
+      row.cpu_pct,
+    ),
+    tile(
+      "Throttled",
+      format.percent(row.throttled_pct),
+      `${format.duration(usage.cpu_throttled_seconds)} in all`,
+      row.throttled_pct,
+    ),
+    tile(
+      watched ? "Memory" : "Peak memory",
+      format.size(row.memory_bytes),
+      outOf(row.memory_limit_bytes, format.size, "no limit"),
+      row.memory_pct,
+    ),
+    tile("OOM kills", format.count(row.oom_kills), "in its life"),
   ];
-  if (!watched) return [...common, row.ended_ms && tile("Lifetime", format.between(row.started_ms, row.ended_ms), `ended ${format.clock(row.ended_ms)}`)];
+  if (!watched)
+    return [
+      ...common,
+      row.ended_ms &&
+        tile("Lifetime", format.between(row.started_ms, row.ended_ms), `ended ${format.clock(row.ended_ms)}`),
+    ];
   return [
     ...common,
     tile("Processes", format.count(snapshot?.pids), outOf(size.pids, format.count, "no limit")),
-    tile("Autoscale", SIGNALS[snapshot?.autoscale] ?? format.UNKNOWN, snapshot?.autoscale ? "from recent use" : "too few readings"),
+    tile(
+      "Autoscale",
+      SIGNALS[snapshot?.autoscale] ?? format.UNKNOWN,
+      snapshot?.autoscale ? "on recent use" : "too few readings",
+    ),
   ];
 }
 
@@ -54,7 +78,9 @@ function facts({ record }) {
   ];
   return rows
     .filter(([, value]) => value)
-    .map(([label, value]) => html("div", {}, html("dt", {}, format.visible(label)), html("dd", {}, format.visible(value))));
+    .map(([label, value]) =>
+      html("div", {}, html("dt", {}, format.visible(label)), html("dd", {}, format.visible(value))),
+    );
 }
 
 function story({ row, record, timestamp, problem }) {
@@ -70,14 +96,15 @@ function whyNoHistory({ history, watched, record, problem }) {
   if (history.length || problem) return "";
   if (watched) return "The charts begin with the next reading.";
   return record.reason
-    ? "No charts: seconds are kept in memory only, for the latest ends. The figures cover its whole life."
+    ? "No charts: history is kept only briefly after an end. These figures cover its whole life."
     : "No charts: this exporter does not watch it. The figures are from its last saved record.";
 }
 
 export function drawSandbox(detail) {
   // The exporter soon lets an ended sandbox's history go, but whoever is reading it keeps it.
   const same = shown?.record.uid === detail.record.uid;
-  if (same && detail.record.reason && !detail.history.length) detail = { ...detail, history: shown.history, kills_ms: shown.kills_ms };
+  if (same && detail.record.reason && !detail.history.length)
+    detail = { ...detail, history: shown.history, kills_ms: shown.kills_ms };
   shown = detail;
 
   const { record } = detail;
@@ -87,8 +114,10 @@ export function drawSandbox(detail) {
   show($("#state"), state);
   $("#state").dataset.reason = state;
   show($("#story"), story(detail));
-  const calm = html("p", { class: "card", "data-key": "calm" }, html("span", { class: "good" }, "✓"), " No findings.");
-  show($("#findings"), record.findings.length ? record.findings.map((finding) => findingCard(finding)) : calm);
+  show(
+    $("#findings"),
+    record.findings.length ? record.findings.map((finding) => findingItem(finding)) : allWell("No findings."),
+  );
   show($("#figures"), figures(detail));
   drawHistory(detail);
   show($("#no-history"), whyNoHistory(detail));

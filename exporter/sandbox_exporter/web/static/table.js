@@ -25,14 +25,19 @@ const COLUMNS = {
   name: {
     heading: "Sandbox",
     by: (row) => row.id,
-    cell: (row) => [row.severity ? mark(row.severity) : html("span", { class: "mark" }), sandboxLink(row)],
+    cell: (row) => [mark(row.severity), sandboxLink(row)],
   },
   findings: { heading: "Findings", cell: findings },
   cpu: {
     heading: "CPU",
     more: " / quota",
     by: (row) => row.cpu_cores,
-    cell: (row) => against(row.cpu_pct, format.used(row.cpu_cores), row.cpu_limit_cores && `/ ${row.cpu_limit_cores.toFixed(3) * 1}`),
+    cell: (row) =>
+      against(
+        row.cpu_pct,
+        format.used(row.cpu_cores),
+        row.cpu_limit_cores && `/ ${row.cpu_limit_cores.toFixed(3) * 1}`,
+      ),
   },
   throttled: {
     heading: "Throttled",
@@ -44,13 +49,18 @@ const COLUMNS = {
     more: " / limit",
     by: (row) => row.memory_bytes,
     cell: (row) =>
-      against(row.memory_pct, format.size(row.memory_bytes), row.memory_limit_bytes && `/ ${format.size(row.memory_limit_bytes)}`),
+      against(
+        row.memory_pct,
+        format.size(row.memory_bytes),
+        row.memory_limit_bytes && `/ ${format.size(row.memory_limit_bytes)}`,
+      ),
   },
   oom: { heading: "OOM", by: (row) => row.oom_kills, cell: (row) => faint(row.oom_kills, format.count(row.oom_kills)) },
   workload: {
     heading: "Workload",
     by: (row) => row.workload,
-    cell: (row) => html("span", { title: format.visible(`${row.owner} / ${row.workload}`) }, format.visible(row.workload)),
+    cell: (row) =>
+      html("span", { title: format.visible(`${row.owner} / ${row.workload}`) }, format.visible(row.workload)),
   },
   age: { heading: "Age", by: (row) => now - row.started_ms, cell: (row) => format.age(row.started_ms, now) },
 };
@@ -91,7 +101,12 @@ function drawRows() {
   const rows = inSight.map((row, index) =>
     html(
       "tr",
-      { "data-key": row.uid, "aria-rowindex": first + index + 2 },
+      {
+        class: row.severity,
+        "data-key": row.uid,
+        "data-findings": row.findings?.join(" "),
+        "aria-rowindex": first + index + 2,
+      },
       Object.entries(COLUMNS).map(([key, column]) => html("td", { class: key }, column.cell(row))),
     ),
   );
@@ -108,7 +123,10 @@ function arrange() {
   if (orderedFor !== location.hash) $("#scroller").scrollTop = 0;
   orderedFor = location.hash;
   $("table").setAttribute("aria-rowcount", ordered.length + 1);
-  show($("thead tr"), Object.entries(COLUMNS).map((column) => heading(column, order())));
+  show(
+    $("thead tr"),
+    Object.entries(COLUMNS).map((column) => heading(column, order())),
+  );
   drawRows();
 }
 
