@@ -28,6 +28,7 @@ def judged(thresholds=Thresholds(), **values):  # noqa: B008
         ({"cpu_visible": 64}, {"cpu_fanout": "info"}),
         ({"cpu_limit": 1.5}, {}),
         ({"cpu_waiting": 40, "cpu_stalled": 40}, {"cpu_starved": "warning"}),
+        ({"cpu_usage": 0.5, "cpu_waiting": 2, "cpu_stalled": 2}, {}),
         ({"cpu_waiting": 40}, {"cpu_starved": "warning"}),
         ({"cpu_waiting": 40, "cpu_stalled": 0.01}, {}),  # its own threads queue
         ({"cpu_usage": 190, "cpu_waiting": 99}, {}),  # likewise, on a kernel with no `full`

@@ -13,6 +13,7 @@ from sandbox_exporter.units import format_cores, format_duration, format_size
 # Below these, a share is the noise of a process starting up.
 _LEAST_THROTTLED_SECONDS = 0.1
 _LEAST_STALLED_SECONDS = 1.0
+_LEAST_STALLED_SHARE = 0.05  # of wall time; a sandbox that is nearly idle loses a large share of very little
 _PAGE_BYTES = 4096  # the smallest page, so the bytes read back are a lower bound
 _CEILING_ACTION = "Find the fan-out or runaway code. Raise the memory limit only if the peak is legitimate."
 
@@ -71,7 +72,8 @@ def _starved(evidence: Evidence, thresholds: Thresholds) -> Finding | None:
     span, capacity = evidence.span, evidence.sample.cpu_capacity
     # `full` leaves out the sandbox's own tasks waiting for each other. Before Linux 5.13 there is only `some`.
     waited = (span.cpu_stalled or span.cpu_waiting or 0) - (span.cpu_throttled or 0)
-    if waited < _LEAST_STALLED_SECONDS or _throttled_pct(span) > thresholds.throttled_binding_pct:
+    least = max(_LEAST_STALLED_SECONDS, _LEAST_STALLED_SHARE * span.seconds)
+    if waited < least or _throttled_pct(span) > thresholds.throttled_binding_pct:
         return None
     share = 100 * (span.lost_share(waited) or 0)
     if share <= thresholds.starved_pct or not capacity:
