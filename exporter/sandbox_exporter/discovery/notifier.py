@@ -7,6 +7,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from sandbox_exporter.discovery.wakeups import Wakeups
+from sandbox_exporter.sources.files import Descriptors
+
 # From <sys/inotify.h>. The library that has them is installed on Linux alone.
 MODIFY, MOVED_FROM, MOVED_TO, CREATE, DELETE = 0x2, 0x40, 0x80, 0x100, 0x200
 IS_FOLDER = 0x40000000
@@ -32,8 +35,9 @@ class Watch:
 
 
 class Notifier:
-    def __init__(self) -> None:
+    def __init__(self, budget: Descriptors | None = None) -> None:
         self.overflows = 0
+        self._wakeups = Wakeups(budget or Descriptors())
         self._loop = asyncio.get_running_loop()
         self._inotify: Any = None
         self._watches: dict[int, list[Watch]] = {}
@@ -44,7 +48,7 @@ class Notifier:
 
     @property
     def polled_paths(self) -> int:
-        return len(self._polled) - len(self._resting)
+        return len(self._polled) - len(self._resting) + len(self._wakeups)
 
     def watch(self, path: str, mask: int, callback: Callback) -> Watch | None:
         """None where there is no such path."""
@@ -92,6 +96,7 @@ class Notifier:
             self._poll_timer.cancel()
         for watch in self._all():
             self.cancel(watch)
+        self._wakeups.close()
         if self._inotify is not None:
             self._loop.remove_reader(self._inotify.fileno())
             self._inotify.close()
@@ -124,7 +129,8 @@ class Notifier:
         except OSError as error:
             if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ENODEV):
                 return False
-            self._poll(watch)
+            if not self._wakeups.add(watch, watch.path, lambda: self._deliver(watch, 0, "")):
+                self._poll(watch)
         return True
 
     def _reattach(self, watch: Watch) -> None:
@@ -136,6 +142,7 @@ class Notifier:
     def _detach(self, watch: Watch) -> None:
         self._polled.pop(watch, None)
         self._resting.discard(watch)
+        self._wakeups.discard(watch)
         descriptor, watch.descriptor = watch.descriptor, None
         if descriptor is not None:
             self._watches[descriptor].remove(watch)

@@ -55,7 +55,6 @@ class Monitor:
         self.clock = clock
         self._process = psutil.Process()  # before Machine points psutil at another /proc
         self.machine = Machine(scope.procfs)
-        self.notifier = Notifier()
         self.sampler = Sampler(clock, per_tick=config.caps.sampled_each_second)
         self.on_tick: list[Callable[[], None]] = []
         self._state_dir = state_dir
@@ -67,6 +66,7 @@ class Monitor:
 
         budget = Descriptors.leaving(config.caps.streams + _SPARE_DESCRIPTORS)
         self.client_descriptors = budget.reserved
+        self.notifier = Notifier(budget)
         if scope.discover or scope.pod_uid is not None:
             self._layout = layouts.from_flags(scope.discover, scope.pod_uid)
             self._tree = open_tree(scope.cgroupfs, scope.procfs, needed_by="--discover", budget=budget)
