@@ -44,7 +44,7 @@ services:
     <<: *service
     image: prom/prometheus:v3.5.0
     command:
-      - --config.file=/etc/sandbox-alerts/prometheus.yml
+      - --config.file=/etc/sandbox-alerts/prometheus/prometheus.yml
       - --storage.tsdb.path=/prometheus
       - --web.listen-address=127.0.0.1:9090
       - --web.external-url=http://127.0.0.1:9090

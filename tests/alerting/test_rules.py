@@ -25,7 +25,7 @@ def test_the_committed_files_are_in_step(path):
 
 
 def test_promtool_accepts_the_config_and_the_rules():
-    promtool("check", "config", "--lint-fatal", ALERTS / "prometheus.yml")
+    promtool("check", "config", "--lint-fatal", ALERTS / "prometheus/prometheus.yml")
 
 
 @pytest.mark.parametrize("path", UNIT_TESTS, ids=lambda path: path.name)
@@ -87,7 +87,7 @@ def test_the_shipped_waits_between_a_kill_and_its_notification_leave_five_of_thi
     counts, kills = load("recording.rules.yml")["groups"][0], load("alerting.rules.yml")["groups"][0]
     assert "SandboxOOMKilled" in [rule["alert"] for rule in kills["rules"] if "for" not in rule]
     waits = (
-        load("prometheus.yml")["scrape_configs"][0]["scrape_interval"],
+        load("prometheus/prometheus.yml")["scrape_configs"][0]["scrape_interval"],
         counts["interval"],
         kills["interval"],
         load("alertmanager/alertmanager.yml")["route"]["group_wait"],

@@ -138,4 +138,7 @@ def test_provisioning_gives_grafana_the_scrape_interval():
         return yaml.safe_load((ROOT / path).read_text())
 
     (source,) = load("grafana/provisioning/datasources/prometheus.yml")["datasources"]
-    assert source["jsonData"]["timeInterval"] == load("alerts/prometheus.yml")["scrape_configs"][0]["scrape_interval"]
+    assert (
+        source["jsonData"]["timeInterval"]
+        == load("alerts/prometheus/prometheus.yml")["scrape_configs"][0]["scrape_interval"]
+    )

@@ -48,8 +48,10 @@ class Prometheus(_Server):
 
     def __init__(self, folder, targets, *, alertmanager=None, token=None, rules=None, port=None):
         folder.mkdir(parents=True, exist_ok=True)
-        config = yaml.safe_load((ALERTS / "prometheus.yml").read_text())
-        config["rule_files"] = [str(path) for path in rules or (ALERTS / name for name in config["rule_files"])]
+        config = yaml.safe_load((ALERTS / "prometheus/prometheus.yml").read_text())
+        config["rule_files"] = [
+            str(path) for path in rules or (ALERTS / Path(name).name for name in config["rule_files"])
+        ]
         (job,), (notified,) = config["scrape_configs"], config["alerting"]["alertmanagers"]
         job["static_configs"][0]["targets"] = list(targets)
         notified["static_configs"][0]["targets"] = [alertmanager.address] if alertmanager else []

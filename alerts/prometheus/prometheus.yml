@@ -1,7 +1,7 @@
-# A whole Prometheus config for one exporter on this machine: prometheus --config.file alerts/prometheus.yml
+# A whole Prometheus config for one exporter on this machine: prometheus --config.file alerts/prometheus/prometheus.yml
 rule_files:
-  - recording.rules.yml
-  - alerting.rules.yml
+  - ../recording.rules.yml
+  - ../alerting.rules.yml
 
 alerting:
   alertmanagers:
