@@ -1,10 +1,11 @@
+import json
 import socket
 import subprocess
 
 import pytest
 
 from sandbox_exporter.cli.main import COMMANDS
-from tests.support.exporter import cli
+from tests.support.exporter import COMMAND, cli
 from tests.support.tree import MIB, cpu_stat
 
 
@@ -34,6 +35,18 @@ def test_a_name_that_the_locale_lacks(tree):
     tree.add("caf\u00e9")
     ascii_only = {"PYTHONIOENCODING": "ascii"}
     assert r"caf\xe9" in cli("check", "--path.cgroupfs", tree.root, "--cgroup", "caf\u00e9", env=ascii_only).stdout
+
+
+def test_json_is_utf_8_with_no_raw_controls(tree):
+    tree.add(name := "caf\u00e9\x9b")
+    output = cli(
+        "check", "--json", "--path.cgroupfs", tree.root, "--cgroup", name, env={"PYTHONIOENCODING": "ascii"}
+    ).stdout
+    assert (json.loads(output)["id"], "\x9b" in output) == (name, False)
+
+
+def test_a_closed_stdout():
+    assert subprocess.run(["sh", "-c", '"$@" >&-', "sh", *COMMAND, "check", "--json"]).returncode == 0
 
 
 @pytest.mark.parametrize(("quota", "expected"), [("50000", "1 7"), ("390000", "3 7"), ("max", "7")])

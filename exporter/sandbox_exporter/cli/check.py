@@ -2,10 +2,9 @@
 
 import argparse
 
-import msgspec
-
 from sandbox_exporter.analysis.findings import worst_rank
 from sandbox_exporter.cli import options
+from sandbox_exporter.cli.json_output import print_json
 from sandbox_exporter.inspection import inspect
 from sandbox_exporter.model import SEVERITIES
 from sandbox_exporter.sources.locate import locate
@@ -31,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     thresholds = options.config(args).thresholds
     record, sample = inspect(locate(args.cgroupfs, args.procfs, args.cgroup, args.pid), thresholds)
     if args.json:
-        print(msgspec.json.encode(record).decode())
+        print_json(record)
     else:
         from sandbox_exporter.cli import terminal  # rich is slow to import
 

@@ -56,6 +56,7 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
+    sys.stdout = sys.stdout or io.TextIOWrapper(io.BytesIO())  # it is None where the caller has closed it
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -2,7 +2,6 @@
 
 import argparse
 import signal
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +10,7 @@ from typing import Any
 import msgspec
 
 from sandbox_exporter.cli import options, report_view, terminal
+from sandbox_exporter.cli.json_output import print_json
 from sandbox_exporter.client import Client, sandbox_path
 from sandbox_exporter.clock import to_iso
 from sandbox_exporter.errors import UserError
@@ -109,7 +109,7 @@ def _log(feed: feeds.Feed, recording: Recording, args: argparse.Namespace) -> No
 
 def _write(output: str, line: dict[str, Any]) -> None:
     if output == "-":
-        print(msgspec.json.encode(line).decode(), flush=True)
+        print_json(line)
     else:
         jsonl.append(output, line)
 
@@ -117,6 +117,6 @@ def _write(output: str, line: dict[str, Any]) -> None:
 def _summarise(recording: Recording, *, as_json: bool, stderr: bool) -> None:
     statistics = recording.statistics()
     if as_json:
-        print(msgspec.json.encode(statistics).decode(), file=sys.stderr if stderr else sys.stdout)
+        print_json(statistics, stderr=stderr)
     else:
         terminal.console(stderr=stderr).print(report_view.statistics(statistics))

@@ -12,6 +12,7 @@ from typing import TypeVar
 import msgspec
 
 from sandbox_exporter.cli import options
+from sandbox_exporter.cli.json_output import print_json
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.records.database import FILE_NAME, Database
 from sandbox_exporter.reporting.gather import Gathering, Selection, with_twins
@@ -102,7 +103,7 @@ def _say(text: str) -> None:
 
 def _print(result: Report, *, as_json: bool) -> None:
     if as_json:
-        print(msgspec.json.encode(result).decode())
+        print_json(result)
         return
     from sandbox_exporter.cli import report_view, terminal  # rich is slow to import
 

@@ -11,9 +11,8 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
-import msgspec
-
 from sandbox_exporter.cli import options
+from sandbox_exporter.cli.json_output import print_json
 from sandbox_exporter.client import Client, sandbox_path
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import PHASES, REASONS, Record
@@ -207,7 +206,7 @@ def _act(store: _Server | _Folder, args: argparse.Namespace) -> int:
     while record.phase != "terminated" and (left := deadline - time.monotonic()) > 0:
         record = store.wait(record, left)
     if args.json:
-        _print_json(record)
+        print_json(record)
     elif args.action == "delete":
         print(f"Deleted {printable(record.id)}.")
     else:
@@ -220,15 +219,9 @@ def _act(store: _Server | _Folder, args: argparse.Namespace) -> int:
     return 0
 
 
-def _print_json(value: object) -> None:
-    # JSON allows DEL and the C1 controls as they are, and a terminal obeys those.
-    text = msgspec.json.encode(value).decode()
-    print(re.sub("[\x7f-\x9f]", lambda control: f"\\u{ord(control[0]):04x}", text), flush=True)
-
-
 def _show_list(records: Sequence[Record], *, as_json: bool) -> None:
     if as_json:
-        _print_json(records)
+        print_json(records)
         return
     if not records:
         print("No sandboxes.")
@@ -249,15 +242,13 @@ def _show_list(records: Sequence[Record], *, as_json: bool) -> None:
         )
     console = terminal.console()
     console.width = 1000  # an id that is cut short cannot be pasted into the next command
-    with console.capture() as drawn:
-        console.print(rows)
-    print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+    console.print(rows)
 
 
 def _show_output(record: Record, pieces: Iterator[bytes], *, as_json: bool) -> None:
     """A file or a pipe gets the bytes as they are. A terminal gets text that cannot control it."""
     if as_json:
-        _print_json({"id": record.id, "output": b"".join(pieces).decode(errors="replace")})
+        print_json({"id": record.id, "output": b"".join(pieces).decode(errors="replace")})
     elif sys.stdout.isatty():
         for text in codecs.iterdecode(pieces, "utf-8", errors="backslashreplace"):
             shown = re.sub(r"[^\n\t]+", lambda part: printable(part[0]), _COLOURS.sub("", text))
