@@ -584,6 +584,12 @@ paths:
             text/plain:
               schema:
                 type: string
+        '400':
+          description: A value is not valid
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
         '401':
           description: The token is missing or wrong
           content:
@@ -667,6 +673,12 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Refusal'
+        '500':
+          description: The reading failed
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Failure'
       parameters:
       - name: id
         in: path

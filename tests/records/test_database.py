@@ -1,5 +1,9 @@
 import contextlib
+import json
+import sqlite3
+from pathlib import Path
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -58,3 +62,23 @@ async def test_past_the_size_cap_the_oldest_go(database, tmp_path):
     kept = await kept_after_maintenance(tmp_path, Retention(max_size=Bytes(2 << 20)), Clock(wall=lambda: 3000))
     assert 500 < len(kept) < 2000
     assert kept == [f"s{number}" for number in range(3000 - len(kept), 3000)]
+
+
+def test_format_1_opens_whole(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "records.db")) as old:
+        old.executescript(Path(__file__).with_name("format_1.sql").read_text())
+        stored = json.loads(old.execute("SELECT document FROM records").fetchone()[0])
+    with contextlib.closing(Database.open(str(tmp_path))) as database:
+        record = database.newest(stored["id"])
+        assert_kept(stored, json.loads(msgspec.json.encode(record)))
+        assert database.output(record.uid) == b"hello\n"
+        database.save([Entry(ended(1), 0)])
+        assert len(database.page({}, limit=9).records) == 2
+
+
+def assert_kept(stored, read):
+    for key, value in stored.items():
+        if isinstance(value, dict):
+            assert_kept(value, read[key])
+        else:
+            assert read[key] == value

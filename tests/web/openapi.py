@@ -117,14 +117,14 @@ PATHS = {
     "/v1/sandboxes/{id}/logs": {
         "get": of_sandbox(
             "Admin: the last 256 KiB of its output",
-            {200: answer("Untrusted text", None, "text/plain")} | NOT_A_RUN | FULL,
+            {200: answer("Untrusted text", None, "text/plain")} | BAD | NOT_A_RUN | FULL,
             parameter("follow", "Go on until it ends", {"type": "boolean"}),
         )
     },
     "/v1/sandboxes/{id}/terminate": {
         "post": of_sandbox(
             "Admin: end it; safe to repeat",
-            {200: answer("It had ended", Record), 202: answer("It has been told to end", Record)} | NOT_A_RUN,
+            {200: answer("It had ended", Record), 202: answer("It has been told to end", Record)} | NOT_A_RUN | FAILED,
         )
     },
     "/v1/events": {
