@@ -19,8 +19,11 @@ _WATCH_SECONDS = 300
 _GONE = 410
 
 
-class _PodList(ApiObject, frozen=True):
+class _Versioned(ApiObject, frozen=True):
     metadata: Metadata
+
+
+class _PodList(_Versioned, frozen=True):
     items: list[ApiPod] | None = None
 
 
@@ -109,10 +112,10 @@ class PodWatch:
             if (code := msgspec.json.decode(event.object, type=_Failure).code) != _GONE:
                 raise ValueError(f"the watch ended with status {code}")
             return
-        pod = msgspec.json.decode(event.object, type=ApiPod)
-        self._version = pod.metadata.resource_version
+        # A bookmark is an empty pod, with null where a real one has a list.
+        self._version = msgspec.json.decode(event.object, type=_Versioned).metadata.resource_version
         if event.type != "BOOKMARK":
-            uid = self._learn(pod)
+            uid = self._learn(msgspec.json.decode(event.object, type=ApiPod))
             if event.type == "DELETED":
                 self._retire(uid)
 
