@@ -28,11 +28,7 @@ def minute(scrapes):
 
 def in_guest():
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 524288))  # what systemd gives a service
-    with (
-        tempfile.TemporaryDirectory(dir="/dev/shm") as folder,
-        kubelet.Kubelet(folder) as node,
-        contextlib.ExitStack() as stack,
-    ):
+    with kubelet.Kubelet(tempfile.mkdtemp()) as node, contextlib.ExitStack() as stack:
         scrapes = {node.daemon.process.pid: lambda: fetch(10255, "/metrics/cadvisor")}
         time.sleep(15)
         (alone,) = minute(scrapes)

@@ -114,7 +114,5 @@ class CpuUse:
             capped = ", once threads are capped" if self._fanout else ""
             advice.append(f"A limit of {format_cores(limit)} should be enough for {_SERVED_PCT}% of runs{capped}.")
         elif runs:
-            advice.append(
-                f"A CPU limit needs the busiest second of {FEWEST_RUNS} runs, and {len(self._wanted)} have it."
-            )
+            advice.append(f"A CPU limit needs the busiest second of {FEWEST_RUNS} runs, and has {len(self._wanted)}.")
         return advice or ["No CPU use was measured, so there is no CPU limit to suggest."]
