@@ -23,7 +23,8 @@ def main(total=100_000):
             seconds = time.monotonic() - began
             ends, kills = (scrape.total("sandbox_fleet_ended_total", **only) for only in ({}, {"reason": "OOMKilled"}))
             print(
-                f"{total / seconds:.0f} a second at {cpu_seconds(pid) / seconds:.0%} of a core: {ends:,.0f} ends of {total:,}, "
+                f"{total / seconds:.0f} a second at {cpu_seconds(pid) / seconds:.0%} of a core: "
+                f"{ends:,.0f} ends of {total:,}, "
                 f"{kills:,.0f} OOM ends of {killed:,}, {len(exporter.records()):,} records, "
                 f"{scrape.value('sandbox_exporter_inexact_ends_total'):.0f} inexact"
             )

@@ -66,7 +66,7 @@ def main():
                     each.append(time.perf_counter() - began)
             small, large = map(statistics.median, times)
             print(
-                f"{name}: {small * 1e6:,.0f} µs at 10,000, {large * 1e6:,.0f} µs at 1,000,000; {large / small:.2f} times"
+                f"{name}: {small * 1e6:,.0f} µs at 10,000, {large * 1e6:,.0f} at 1,000,000; {large / small:.2f} times"
             )
 
 

@@ -71,7 +71,7 @@ def main():
     if "--small" not in sys.argv:
         large = measure(10_000, 3)
         print(
-            f"10,000 against 1,000: {large / thousand:.1f} times; against 1,000 short of descriptors: {large / starved:.1f}"
+            f"10,000 against 1,000: {large / thousand:.1f} times; with both short of descriptors: {large / starved:.1f}"
         )
 
 
