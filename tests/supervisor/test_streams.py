@@ -84,6 +84,18 @@ def test_ctrl_c_ends_the_command_and_the_shells_loop(runner, screen, redirection
     assert [record.reason for record in runs.stored(runner.state)] == ["Terminated"]
 
 
+def test_ctrl_c_that_ends_the_command_before_the_supervisor_wakes(runner, screen):
+    shown = screen("echo ready >&2; exec sleep 600", "exec {} >/dev/null")
+    shown.expect("ready")
+    supervisor = psutil.Process(shown.process.pid)
+    supervisor.suspend()
+    shown.type("\x03")
+    eventually(lambda: len(supervisor.children(recursive=True)) == 1)  # only the keeper is left
+    supervisor.resume()
+    assert shown.process.wait(60) == -signal.SIGINT
+    assert runner.last().reason == "Terminated"
+
+
 def test_a_command_in_a_pipeline_can_still_prompt(screen):
     shown = screen("read name </dev/tty; echo hello $name", "{} | tr a-z A-Z")
     shown.type("you\r")

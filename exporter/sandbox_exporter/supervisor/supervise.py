@@ -166,16 +166,21 @@ class _Run:
             heard = next_signal(heeded, min(due - time.monotonic(), _PAUSE_SECONDS))
             if heard.si_signo == signal.SIGWINCH and streams.terminal:
                 streams.terminal.resize()
-            elif heard.si_signo in FORWARDED:
-                self._received.add(heard.si_signo)
-                # The terminal has sent these to the whole group, the command included.
-                if heard.si_code == _SI_KERNEL and heard.si_signo != signal.SIGHUP and not streams.own_session:
-                    self._saw_interrupt = True
-                else:
-                    keeper.forward(heard.si_signo)
+            elif heard.si_signo in FORWARDED and self._note(heard, streams):
+                keeper.forward(heard.si_signo)
+        # The command may have died of a signal for our whole group before we took ours.
+        for number in heeded.intersection(FORWARDED, signal.sigpending()):
+            self._note(signal.sigwaitinfo({number}), streams)
         if self.interrupted_from_terminal(streams):
             self._received.add(signal.SIGINT)
         return outcome
+
+    def _note(self, heard: signal.struct_siginfo, streams: Streams) -> bool:
+        """Whether the command has yet to get this signal. The terminal sends its own to the whole group."""
+        self._received.add(heard.si_signo)
+        from_terminal = heard.si_code == _SI_KERNEL and heard.si_signo != signal.SIGHUP and not streams.own_session
+        self._saw_interrupt |= from_terminal
+        return not from_terminal
 
     def interrupted_from_terminal(self, streams: Streams) -> bool:
         return streams.terminal.saw_interrupt if streams.terminal else self._saw_interrupt
