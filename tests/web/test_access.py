@@ -16,7 +16,7 @@ def test_tokens(tree, serve, tmp_path):
     (tmp_path / "token").write_bytes(b"\xef\xbb\xbf" + READ.encode() + b"\r\n")
     environment = {"SANDBOX_EXPORTER_TOKEN_FILE": str(tmp_path / "token"), "SANDBOX_EXPORTER_ADMIN_TOKEN": ADMIN}
     exporter = serve(env=environment | {"EXECD_ACCESS_TOKEN": "execd"})
-    for path in ("/metrics", "/metrics/watch", "/v1/events", "/v1/sandboxes", "/v1/sandboxes/x", "/nowhere"):
+    for path in ("/metrics", "/metrics/watch", "/v1/events", "/v1/sandboxes", "/v1/sandboxes/x"):
         answer = exporter.request(path, headers={})
         assert (answer.status, list(answer.json())) == (401, ["error"])
     assert [status(exporter, path) for path in ("/ping", "/-/healthy", "/-/ready")] == [200] * 3

@@ -69,15 +69,18 @@ class Access:
             raise UserError(f"{ADMIN_TOKEN} equals the token for reading, which must not be able to delete; change one")
         self._checks_host = not (guarded or allow_anonymous)
 
-    async def require_reader(self, request: web.BaseRequest) -> None:
+    def admits_reader(self, request: web.BaseRequest) -> bool:
+        """False where only `require_password` can still let it in."""
         if self._needs_credential:
-            if self._presents(request, self._read) or self._presents(request, self._admin):
-                return
-            if not (self._users and await self._users.accepts(request.headers.get("Authorization", ""))):
-                raise self._unauthorized()
+            return self._presents(request, self._read) or self._presents(request, self._admin)
         # A page from another site can point its own name at 127.0.0.1, but then that name is what it sends.
-        elif self._checks_host and not _names_loopback(request.headers.get("Host", "localhost")):
+        if self._checks_host and not _names_loopback(request.headers.get("Host", "localhost")):
             raise Refusal(403, f"only localhost is served with no credential; set {READ_TOKEN} to use another name")
+        return True
+
+    async def require_password(self, request: web.BaseRequest) -> None:
+        if not (self._users and await self._users.accepts(request.headers.get("Authorization", ""))):
+            raise self._unauthorized()
 
     def require_admin(self, request: web.BaseRequest) -> None:
         if self._admin is None:
@@ -88,9 +91,11 @@ class Access:
     def _presents(self, request: web.BaseRequest, digest: bytes | None) -> bool:
         if digest is None:
             return False
-        scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
-        tokens = (bearer.strip() if scheme.lower() == "bearer" else "", request.headers.get(EXECD_HEADER))
-        return any(token and hmac.compare_digest(_digest(token), digest) for token in tokens)
+        headers = request.headers
+        if (token := headers.get(EXECD_HEADER)) and hmac.compare_digest(_digest(token), digest):
+            return True
+        scheme, _, token = headers.get("Authorization", "").partition(" ")
+        return scheme.lower() == "bearer" and hmac.compare_digest(_digest(token.strip()), digest)
 
     def _unauthorized(self) -> Refusal:
         challenge = f'{"Basic" if self._users else "Bearer"} realm="sandbox-exporter"'

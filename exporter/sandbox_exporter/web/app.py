@@ -28,27 +28,21 @@ async def _ok(request: web.Request) -> web.Response:
     return web.Response(text="OK\n")
 
 
-def build(
-    monitor: Monitor, access: Access, connections: Connections, streams: Streams, headers: Mapping[str, str]
-) -> web.Application:
-    """`headers` are the user's, for every response."""
-    snapshots, lookup = Snapshots(monitor, streams), Lookup(monitor, streams)
-    public = [web.get(path, _ok) for path in ("/ping", "/-/healthy", "/-/ready")] + page.routes()
-    public_paths = {route.path for route in public}
+def _gated(route: web.RouteDef, connections: Connections, access: Access | None) -> web.RouteDef:
+    """Not a middleware, which would take a tenth off the rate of snapshots."""
+    handler: Handler = route.handler
 
-    @web.middleware
-    async def gate(request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def gate(request: web.Request) -> web.StreamResponse:
         connection = request.protocol
         connections.begin(connection)
         try:
-            if request.path not in public_paths:
-                await access.require_reader(request)
+            if access and not access.admits_reader(request):
+                await access.require_password(request)
             return await handler(request)
         except Refusal as refusal:
             return refusal.response
         except web.HTTPError as error:
-            allowed = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else None
-            return answers.json({"error": error.reason}, status=error.status, headers=allowed)
+            return answers.json({"error": error.reason}, status=error.status)
         except ConnectionError:
             return web.Response(status=400)  # the client has gone
         except Exception:
@@ -57,15 +51,28 @@ def build(
         finally:
             connections.end(connection)
 
+    return web.route(route.method, route.path, gate, **route.kwargs)
+
+
+def build(
+    monitor: Monitor, access: Access, connections: Connections, streams: Streams, headers: Mapping[str, str]
+) -> web.Application:
+    """`headers` are the user's, for every response."""
+    snapshots, lookup = Snapshots(monitor, streams), Lookup(monitor, streams)
+    public = [web.get(path, _ok) for path in ("/ping", "/-/healthy", "/-/ready")] + page.routes()
+
     async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(headers)
 
-    app = web.Application(middlewares=[gate], client_max_size=MAX_BODY_BYTES)
-    app.add_routes(MetricsRoutes(monitor, snapshots, connections.sweep).routes())
-    app.add_routes(SandboxRoutes(monitor, lookup, snapshots, streams, access).routes())
-    app.add_routes(OverviewRoutes(monitor).routes())
-    app.add_routes(AdminRoutes(monitor, lookup, streams, access).routes())
-    app.add_routes(public)
+    private = [
+        *MetricsRoutes(monitor, snapshots, connections.sweep).routes(),
+        *SandboxRoutes(monitor, lookup, snapshots, streams, access).routes(),
+        *OverviewRoutes(monitor).routes(),
+        *AdminRoutes(monitor, lookup, streams, access).routes(),
+    ]
+    app = web.Application(client_max_size=MAX_BODY_BYTES)
+    app.add_routes(_gated(route, connections, access) for route in private)
+    app.add_routes(_gated(route, connections, None) for route in public)
     if headers:
         app.on_response_prepare.append(add_headers)
     return app

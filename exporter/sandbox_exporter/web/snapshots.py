@@ -11,7 +11,7 @@ from sandbox_exporter.fleet.sandbox import ATTENTION_SECONDS, Sandbox
 from sandbox_exporter.web.answers import failed_reading
 from sandbox_exporter.web.streams import Channel, Streams
 
-_FRESH_SECONDS = 0.005  # requests this close together share a reading
+_FRESH_SECONDS = 0.01  # requests this close together share a reading
 _LEAST_SPAN_SECONDS = 0.2  # CPU use is a rate, so the very first snapshot waits for a second reading
 _encode = msgspec.json.Encoder().encode
 
