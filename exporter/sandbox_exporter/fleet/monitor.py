@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import math
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -200,7 +199,6 @@ class Monitor:
         life = Life(first, self.clock.monotonic_at(self.machine.started_at))
         host = Sandbox(first, life, adopted=True, config=self.config, clock=self.clock)
         host.refresh, host.stirred = lambda now: host.observe(self.machine.read_use(now)), lambda: True
-        host.attended_until = math.inf
         return host
 
     async def _tick(self) -> None:

@@ -91,7 +91,8 @@ class Sandbox:
         if history is None:
             return
         cores: float | None = 0.0
-        if sample is self._ticked:
+        if sample is self._ticked or replace(sample, at=self._ticked.at) == self._ticked:
+            self._ticked = sample
             history.idle_until = now
             self._idle_ticks += 1
             if self._idle_ticks > self._config.thresholds.autoscale_samples:
