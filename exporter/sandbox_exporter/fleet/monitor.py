@@ -54,7 +54,7 @@ class Monitor:
         self.clock = clock
         self._process = psutil.Process()  # before Machine points psutil at another /proc
         self.machine = Machine(scope.procfs)
-        self.sampler = Sampler(clock, per_tick=config.caps.sampled_each_second)
+        self.sampler = Sampler(clock, per_tick=config.caps.sampled_each_second + 1)  # and the host
         self.on_tick: list[Callable[[], None]] = []
         self._state_dir = state_dir
         self._keys = CgroupKeys(procfs.boot_id(scope.procfs))
