@@ -40,7 +40,7 @@ def jobs(database, count):
         "a page by workload": lambda: database.page(
             {"workload": "w3"}, limit=50, cursor=dice.randrange(count // 2, count)
         ),
-        "a page by three filters": lambda: database.page(rare, limit=50),
+        "a page by three filters": lambda: database.page(rare, limit=15),
         "the running": lambda: database.page({"phase": "running", "owner": "team-1"}, limit=50),
         "a filter that matches nothing": lambda: database.page(rare | {"reason": "Timeout"}, limit=50),
         "prune a batch": lambda: database.prune(before=count, max_bytes=NO_CAP),
@@ -51,16 +51,17 @@ def main():
     with contextlib.ExitStack() as stack:
         work = []
         for count in (10_000, 1_000_000):
-            database = Database.open(stack.enter_context(tempfile.TemporaryDirectory()))
-            stack.callback(database.close)
-            for start in range(0, count, 10_000):
-                database.save(map(entry, range(start, start + 10_000)))
+            folder = stack.enter_context(tempfile.TemporaryDirectory())
+            with contextlib.closing(Database.open(folder)) as database:  # closing empties the write-ahead log
+                for start in range(0, count, 10_000):
+                    database.save(map(entry, range(start, start + 10_000)))
+            database = stack.enter_context(contextlib.closing(Database.open(folder)))
             work.append(jobs(database, count))
         print(f"{os.path.getsize(database.path) / count:.0f} bytes a record")
         for name in work[0]:
             times = ([], [])
             for _ in range(20 if "prune" in name else 300):
-                for each, by_name in zip(times, work, strict=True):
+                for each, by_name in dice.sample(list(zip(times, work, strict=True)), 2):
                     began = time.perf_counter()
                     by_name[name]()
                     each.append(time.perf_counter() - began)
