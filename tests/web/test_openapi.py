@@ -60,6 +60,7 @@ def test_every_answer_is_as_described(tree, serve):
                 body = {"timeout_ms": 0} if method == "POST" else None
                 with exporter.open(path.format_map(record), method=method, body=body, headers=headers) as response:
                     check(response, described["responses"], (method, path))
+                    assert (response.status == 401) == (not token and "security" not in described), path
                     seen.add((method, path, response.status // 100))
     assert {(method, path) for method, path, kind in seen if kind == 2} == OPERATIONS.keys()
 

@@ -126,7 +126,7 @@ def test_the_pages_files_are_public_and_its_data_is_not(serve):
     anonymous = {
         "/": 200,
         "/static/main.js": 200,
-        "/static/none.js": 401,
+        "/static/none.js": 404,
         "/v1/overview": 401,
         "/v1/overview/0123": 401,
     }
