@@ -14,7 +14,7 @@ from tests.support.exporter import Exporter
 from tests.support.programs import program
 from tests.support.waiting import eventually, free_port
 
-pytestmark = pytest.mark.programs("prometheus", "alertmanager", "busybox")
+pytestmark = [pytest.mark.slow, pytest.mark.programs("prometheus", "alertmanager", "busybox")]
 
 SMALL = {"memory.max": "8M", "memory.swap.max": "0", "memory.oom.group": "1"}
 
@@ -60,7 +60,6 @@ def test_the_first_sandbox_of_a_workload_is_born_and_killed_between_two_scrapes(
     assert [record["id"] for record in stack.exporter.records("workload=fresh&reason=OOMKilled")] == ["first"]
 
 
-@pytest.mark.slow
 def test_a_full_cache_a_burst_of_throttling_idleness_and_a_restart_notify_nobody(stack):
     before = len(stack.webhook.messages)
     sleep = f"exec {SLEEP} 1000"
@@ -86,7 +85,6 @@ def test_a_full_cache_a_burst_of_throttling_idleness_and_a_restart_notify_nobody
     assert len(stack.webhook.messages) == before
 
 
-@pytest.mark.slow
 def test_200_kills_are_one_notification(stack):
     storm = stack.top.child("storm")
     for number in range(200):

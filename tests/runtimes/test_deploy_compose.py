@@ -49,7 +49,8 @@ def load(tmp_path_factory):
         for name in names:
             docker("load", "--input", shutil.copy(Path(os.environ["GUEST_IN"], f"{name}.tar"), folder / "image.tar"))
 
-    with engines.docker(folder, "--host=unix:///run/docker.sock"):
+    with engines.docker(folder) as engine:
+        Path("/run/docker.sock").symlink_to(engine.socket)
         yield load
 
 
