@@ -21,6 +21,7 @@ from pathlib import Path
 
 from tests.support import ROOT, programs
 
+BOOTS = 3  # now and then the emulated kernel panics as it starts, while it rewrites its own code
 BOOT_FLAG = "sandbox_exporter_guest=1"
 HOST_PROGRAMS = ("qemu-system-x86_64", "busybox", "cpio", "file", "ip", "xz")
 PASSED_VARIABLES = ("CI", "LD_LIBRARY_PATH")
@@ -44,6 +45,7 @@ for controller in cpuset cpu io memory pids; do echo +$controller >/sys/fs/cgrou
 mkdir /sys/fs/cgroup/keep-quota
 echo '100000 100000' >/sys/fs/cgroup/keep-quota/cpu.max
 cd {directory}
+touch {job}/began
 env {variables} bash -c {command} </dev/null >{job}/output 2>&1
 echo $? >{job}/status
 sync
@@ -78,11 +80,17 @@ class Guest:
         (self._job / "output").touch()
         (self._job / "start").write_text(self._script(command, directory))
         # virtme-ng will not start without a terminal.
-        _, terminal, lifeline, _ = self._descriptors = (*os.openpty(), *os.pipe())
-        launcher += ["--cwd", "/", "--rwdir", self._job, "--exec", f"bash {self._job}/start"]
+        self._descriptors = (*os.openpty(), *os.pipe())
+        self._launcher = [*launcher, "--cwd", "/", "--rwdir", self._job, "--exec", f"bash {self._job}/start"]
+        self._boots_left = BOOTS
+        self._boot()
+
+    def _boot(self):
+        _, terminal, lifeline, _ = self._descriptors
+        self._boots_left -= 1
         with open(self._job / "console", "ab") as console:
             self._process = subprocess.Popen(
-                ["bash", "-c", TIED_TO_OWNER, str(lifeline), *launcher],
+                ["bash", "-c", TIED_TO_OWNER, str(lifeline), *self._launcher],
                 env={**os.environ, "PATH": _search_path()},
                 stdin=terminal,
                 pass_fds=[lifeline],
@@ -107,6 +115,8 @@ class Guest:
     @property
     def running(self):
         """False once the guest has stopped or its time is up."""
+        if self._process.poll() is not None and self._boots_left and not (self._job / "began").exists():
+            self._boot()
         return self._process.poll() is None and time.monotonic() < self._deadline
 
     @property
