@@ -31,14 +31,16 @@ def install(folder):
         shipped.output("tar", "-C", folder, "-xf", folder / layer)
     shipped.output("mount", "--bind", folder / "usr/local", "/usr/local")
     for library in folder.glob("usr/lib/libpython*"):
-        shutil.copy(library, "/usr/lib")
+        shutil.copy(library, "/usr/local/lib")
 
 
 def test_the_unit_reports_a_containers_oom_without_privileges(tmp_path, tmp_path_factory):
     install(tmp_path_factory.mktemp("image"))
     # There is no journal here, and nothing to start first.
     log = tmp_path / "exporter.log"
-    (tmp_path / shipped.UNIT.name).write_text(f"{shipped.UNIT.read_text()}[Service]\nStandardOutput=append:{log}\n")
+    # The system's own libpython would look for packages elsewhere.
+    extra = f"[Service]\nStandardOutput=append:{log}\nEnvironment=LD_LIBRARY_PATH=/usr/local/lib\n"
+    (tmp_path / shipped.UNIT.name).write_text(shipped.UNIT.read_text() + extra)
     (tmp_path / "sysinit.target").write_text("[Unit]\nDefaultDependencies=no\n")
     log.touch()
     with systemd.running(tmp_path) as there:
