@@ -43,11 +43,6 @@ def python_base(path, name):
     return images.write(path, name, [images.busybox_layer(), _python_layer(), tools], Env=environment)
 
 
-def of_program(path, name, binary, *, called):
-    layer = images.layer({f"bin/{called}": binary, **_libraries(binary)})
-    return images.write(path, name, [images.busybox_layer(), layer], Entrypoint=[called])
-
-
 def _python_layer():
     binary, library = Path(sys.executable).resolve(), Path(sysconfig.get_path("stdlib"))
     files = {"usr/local/bin/python": binary, _LIBRARY: library, **_libraries(binary, *library.glob("lib-dynload/*.so"))}
