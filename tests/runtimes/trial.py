@@ -47,11 +47,6 @@ def plans():
         yield Plan(f"{kind}-{number}", kind, _ENDINGS[kind].format(life=life, code=code), code)
 
 
-def reason_alone(plan):
-    """The outcome where no runtime is asked, so that there is no exit code."""
-    return plan.outcome[0], None
-
-
 def pod(plan):
     manifest = kubelet.pod(plan.name, plan.script, labels={"app": plan.kind}, memory=str(LIMIT))
     manifest["spec"]["containers"][0]["securityContext"] = {"privileged": plan.kind != "exit"}
