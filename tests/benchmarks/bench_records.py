@@ -7,42 +7,61 @@ import statistics
 import tempfile
 import time
 
+from sandbox_exporter.analysis.life import new_uid
 from sandbox_exporter.model import Origin, Record, Size, Usage
 from sandbox_exporter.records.database import Database, Entry
 from tests.benchmarks.common import dice
 
 NO_CAP = 1 << 60
+# Each pair of these is common, and the three never come together.
+NO_MATCH = {"owner": "team-0", "workload": "w0", "reason": "OOMKilled"}
+
+
+def pod_of(number):
+    return f"pod-{number * 2654435761 % 2**32:08x}"
 
 
 def entry(number):
+    """As from Kubernetes, with three names that come in no order."""
+    owner, workload = f"team-{dice.randrange(4)}", f"w{dice.randrange(5)}"
+    killed = dice.random() < 0.05 and (owner, workload) != (NO_MATCH["owner"], NO_MATCH["workload"])
     record = Record(
-        id=f"sbx-{number * 2654435761 % 2**48:012x}",
-        uid=f"{number:012x}{dice.getrandbits(48):012x}",
-        owner=f"team-{dice.randrange(4)}",
-        workload=f"w{dice.randrange(5)}",
+        id=f"{pod_of(number)}.main",
+        uid=new_uid(),
+        owner=owner,
+        workload=workload,
         phase="terminated",
-        reason="OOMKilled" if dice.random() < 0.05 else "Exited",
+        reason="OOMKilled" if killed else "Exited",
         started_at="2027-01-02T10:00:00.120Z",
         ended_at="2027-01-02T10:00:02.480Z",
-        source=Origin(runtime="containerd", pod=f"pod-{number}", container_id=f"{dice.getrandbits(256):064x}"),
+        source=Origin(runtime="containerd", pod=pod_of(number), container_id=f"{dice.getrandbits(256):064x}"),
         size=Size(cpu=4, memory_bytes=1 << 34),
         usage=Usage(cpu_seconds=dice.random() * 100, memory_peak_bytes=dice.getrandbits(32), oom_kills=0),
     )
     return Entry(record, number)
 
 
+def fill(folder, count):
+    """A quarter more are written and then pruned, so that the sweep of names is as far behind as it gets."""
+    with contextlib.closing(Database.open(folder)) as database:  # closing empties the write-ahead log
+        for start in range(-count // 4, count, 2500):
+            database.save(map(entry, range(start, start + 2500)))
+        size = os.path.getsize(database.path) / (1.25 * count)
+        while database.prune(before=0, max_bytes=NO_CAP):
+            pass
+    return size
+
+
 def jobs(database, count):
-    numbers = itertools.count(count)
-    rare = {"owner": "team-1", "workload": "w2", "reason": "OOMKilled"}
+    fresh = iter([entry(number) for number in range(count, count + 1000)])
+    newer = itertools.cycle([dice.randrange(count // 2, count) for _ in range(5000)])
     return {
-        "read one record": lambda: database.newest(entry(dice.randrange(count // 2, count)).record.id),
-        "write one record": lambda: database.save([entry(next(numbers))]),
-        "a page by workload": lambda: database.page(
-            {"workload": "w3"}, limit=50, cursor=dice.randrange(count // 2, count)
-        ),
-        "a page by three filters": lambda: database.page(rare, limit=15),
+        "read one record": lambda: database.newest(f"{pod_of(next(newer))}.main").id,
+        "write one record": lambda: database.save([next(fresh)]),
+        "a page by workload": lambda: database.page({"workload": "w3"}, limit=50, cursor=next(newer)),
+        "a page by three filters": lambda: database.page(NO_MATCH | {"owner": "team-1"}, limit=10, cursor=next(newer)),
         "the running": lambda: database.page({"phase": "running", "owner": "team-1"}, limit=50),
-        "a filter that matches nothing": lambda: database.page(rare | {"reason": "Timeout"}, limit=50),
+        "filters that match nothing": lambda: database.page(NO_MATCH, limit=50),
         "prune a batch": lambda: database.prune(before=count, max_bytes=NO_CAP),
     }
 
@@ -52,20 +71,17 @@ def main():
         work = []
         for count in (10_000, 1_000_000):
             folder = stack.enter_context(tempfile.TemporaryDirectory())
-            with contextlib.closing(Database.open(folder)) as database:  # closing empties the write-ahead log
-                for start in range(0, count, 10_000):
-                    database.save(map(entry, range(start, start + 10_000)))
-            database = stack.enter_context(contextlib.closing(Database.open(folder)))
-            work.append(jobs(database, count))
-        print(f"{os.path.getsize(database.path) / count:.0f} bytes a record")
+            print(f"{count:,} records: {fill(folder, count):.0f} bytes each")
+            work.append(jobs(stack.enter_context(contextlib.closing(Database.open(folder))), count))
+        os.sync()
         for name in work[0]:
             times = ([], [])
-            for _ in range(20 if "prune" in name else 300):
+            for _ in range(20 if "prune" in name else 1000):
                 for each, by_name in dice.sample(list(zip(times, work, strict=True)), 2):
                     began = time.perf_counter()
                     by_name[name]()
                     each.append(time.perf_counter() - began)
-            small, large = map(statistics.median, times)
+            small, large = map(statistics.mean, times)  # a median would leave out the checkpoints
             print(
                 f"{name}: {small * 1e6:,.0f} µs at 10,000, {large * 1e6:,.0f} at 1,000,000; {large / small:.2f} times"
             )

@@ -1,6 +1,7 @@
 """One sandbox's life so far, folded from its readings: the usage and findings of its record."""
 
 import os
+import time
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -15,7 +16,8 @@ N = TypeVar("N", int, float)
 
 
 def new_uid() -> str:
-    return os.urandom(12).hex()
+    """The time comes first, so that the oldest records lie together in their index. The last 12 digits are random."""
+    return f"{time.time_ns() // 1_000_000:012x}{os.urandom(6).hex()}"
 
 
 class Life:

@@ -15,7 +15,7 @@ from sandbox_exporter.fleet.events import EventLog, Kind
 from sandbox_exporter.fleet.health import Health
 from sandbox_exporter.fleet.inquiries import Inquiries
 from sandbox_exporter.fleet.sandbox import Sandbox
-from sandbox_exporter.fleet.shelf import Shelf
+from sandbox_exporter.fleet.shelf import Shelf, is_suffixed
 from sandbox_exporter.fleet.totals import Totals, WorkloadTotals
 from sandbox_exporter.model import Identity, Record
 from sandbox_exporter.records.database import Entry
@@ -141,7 +141,7 @@ class Fleet:
         sandbox.given_identity = identity
         resumed = self._resume(sandbox)
         # The suffix that made its id unique stays with it.
-        if resumed and resumed.id.startswith(f"{identity.id}-{sandbox.uid[:6]}"):
+        if resumed and is_suffixed(resumed.id, identity.id):
             identity = replace(identity, id=resumed.id)
         sandbox.identity = sandbox.series = self.shelf.claim(sandbox, identity, now)
         self._unnamed.pop(sandbox, None)

@@ -36,7 +36,7 @@ class Sandbox:
         self.adopted = adopted
         self.watchers = 0
         self.attended_until = 0 if adopted else first.at + ATTENTION_SECONDS  # sampled on every tick until then
-        self.turn = int(self.uid[:2], 16)  # spreads a large fleet over the ticks
+        self.turn = int(self.uid[-2:], 16)  # spreads a large fleet over the ticks
         if adopted:
             life.outlive_kills()
         self.own_part: Callable[[Tally], Tally] | None = None  # takes off what the runs inside it have used

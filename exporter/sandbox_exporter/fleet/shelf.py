@@ -1,5 +1,6 @@
 """Which sandboxes have series of their own, under which ids, within the caps."""
 
+import re
 from collections import deque
 
 from msgspec.structs import replace
@@ -9,6 +10,11 @@ from sandbox_exporter.fleet.sandbox import Sandbox
 from sandbox_exporter.model import Identity
 
 _ENDED_HISTORIES = 100  # the newest ends keep their history, for the page of a sandbox that has just died
+
+
+def is_suffixed(sandbox_id: str, plain_id: str) -> bool:
+    """Whether `Shelf.claim` could have made the one from the other."""
+    return bool(re.fullmatch(f"{re.escape(plain_id)}-[0-9a-f]{{6}}", sandbox_id))
 
 
 class Shelf:
@@ -42,7 +48,7 @@ class Shelf:
         if holder and holder is not sandbox and holder.emptied_at is None:
             holder.refresh(now)  # its end may be among the notices not yet delivered
             if holder.emptied_at is None:
-                identity = replace(identity, id=f"{identity.id}-{sandbox.uid[:6]}")
+                identity = replace(identity, id=f"{identity.id}-{sandbox.uid[-6:]}")
         self._by_id[identity.id] = sandbox
         return identity
 

@@ -4,42 +4,18 @@ import contextlib
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import Record
+from sandbox_exporter.records.schema import FORMATS, NAMES_OF_RECORDS, SHORT_CONTAINER_ID
 
-SCHEMA_VERSION = 1
 FILE_NAME = "records.db"
 FILTERS = ("owner", "workload", "phase", "reason")
 
-_SCHEMA = """
-CREATE TABLE records (
-    seq INTEGER PRIMARY KEY AUTOINCREMENT,
-    uid TEXT NOT NULL UNIQUE,
-    id TEXT NOT NULL, pod TEXT, container_id TEXT,
-    owner TEXT NOT NULL, workload TEXT NOT NULL, phase TEXT NOT NULL, reason TEXT,
-    written_at REAL NOT NULL,
-    lease TEXT, cgroup TEXT,
-    document TEXT NOT NULL
-);
-CREATE TABLE outputs (uid TEXT PRIMARY KEY REFERENCES records (uid) ON DELETE CASCADE, output BLOB NOT NULL);
-CREATE TABLE runs (seq INTEGER PRIMARY KEY REFERENCES records (seq) ON DELETE CASCADE, progress BLOB NOT NULL);
-CREATE INDEX by_id ON records (id);
-CREATE INDEX by_pod ON records (pod) WHERE pod IS NOT NULL;
-CREATE INDEX by_container ON records (container_id) WHERE container_id IS NOT NULL;
-CREATE INDEX by_owner ON records (owner);
-CREATE INDEX by_workload ON records (workload);
-CREATE INDEX by_reason ON records (reason);
-CREATE INDEX by_owner_workload ON records (owner, workload);
-CREATE INDEX by_owner_reason ON records (owner, reason);
-CREATE INDEX by_workload_reason ON records (workload, reason);
-CREATE INDEX unended ON records (seq) WHERE phase != 'terminated';
-CREATE INDEX by_age ON records (written_at) WHERE phase = 'terminated'
-"""
 _SAVE = """
 INSERT INTO records (uid, id, pod, container_id, owner, workload, phase, reason, written_at, lease, cgroup, document)
 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
@@ -49,11 +25,15 @@ ON CONFLICT (uid) DO UPDATE SET
      excluded.reason, excluded.written_at, excluded.lease, excluded.cgroup, excluded.document)
 WHERE records.phase != 'terminated' OR excluded.phase = 'terminated' OR records.reason = 'Lost'
 """
-_PRUNE = """
-DELETE FROM records WHERE seq IN
-    (SELECT seq FROM records WHERE phase = 'terminated' AND written_at < ? ORDER BY written_at LIMIT ?)
-"""
+_NAMED = "SELECT document FROM names CROSS JOIN records USING (seq) WHERE"
+_BY_ID = "kind = 'i' AND name = :name AND id = :name"
+_BY_POD = "kind = 'p' AND name = :name AND pod = :name"
+_BY_CONTAINER = (
+    f"kind = 'c' AND name = substr(:name, 1, {SHORT_CONTAINER_ID}) AND substr(container_id, 1, length(:name)) = :name"
+)
+_BEFORE_ALL_NAMES, _AFTER_ALL_NAMES = ("", "", 0), ("~", "", 0)
 _PRUNE_BATCH = 200
+_SWEPT_PER_PRUNED = 24  # names. A record has up to three, so no more than about an eighth of them are stale
 _decode = msgspec.json.Decoder(Record).decode
 
 
@@ -72,7 +52,11 @@ class Page(NamedTuple):
 
 
 def is_corruption(error: sqlite3.Error) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    return _primary_code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def _primary_code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 class Database:
@@ -162,19 +146,16 @@ class Database:
         return last, [(seq, _decode(document), progress) for seq, document, progress in rows]
 
     def get(self, uid: str) -> Record | None:
-        return self._first("uid = ?", uid)
+        return self._first("SELECT document FROM records WHERE uid = ?", (uid,))
 
     def newest(self, name: str) -> Record | None:
         """By id, else by pod name, else by container id or at least 12 digits of it."""
-        return (
-            self._first("id = ?", name)
-            or self._first("pod = ?", name)
-            or (self._first("container_id >= ? AND container_id < ?", name, f"{name}g") if len(name) >= 12 else None)
-        )
+        queries = (f"{_NAMED} {way} ORDER BY names.seq DESC LIMIT 1" for way in (_BY_ID, _BY_POD, _BY_CONTAINER))
+        return next(filter(None, (self._first(query, {"name": name}) for query in queries)), None)
 
     def with_id(self, sandbox_id: str) -> list[Record]:
         """Every record with exactly this id, oldest first."""
-        rows = self._db.execute("SELECT document FROM records WHERE id = ? ORDER BY seq", (sandbox_id,))
+        rows = self._db.execute(f"{_NAMED} {_BY_ID} ORDER BY names.seq", {"name": sandbox_id})
         return [_decode(row[0]) for row in rows]
 
     def page(self, filters: Mapping[str, str], *, limit: int, cursor: int | None = None) -> Page:
@@ -203,16 +184,38 @@ class Database:
         return [Entry(_decode(document), *rest) for document, *rest in rows]
 
     def delete(self, uid: str) -> None:
-        self._db.execute("DELETE FROM records WHERE uid = ?", (uid,))
+        its_names = "SELECT * FROM names_of_records WHERE seq = ?"
+        with self.transaction():
+            for (seq,) in self._db.execute("SELECT seq FROM records WHERE uid = ?", (uid,)).fetchall():
+                self._db.execute(f"DELETE FROM names WHERE (kind, name, seq) IN ({its_names})", (seq,))
+                self._db.execute("DELETE FROM records WHERE seq = ?", (seq,))
 
     def prune(self, *, before: float, max_bytes: int) -> bool:
         """Removes one batch of the oldest ended records, if too old or past the size. True while there may be more."""
         pages, free, size = (self._pragma(name) for name in ("page_count", "freelist_count", "page_size"))
         cutoff = float("inf") if (pages - free) * size > max_bytes else before
-        return self._db.execute(_PRUNE, (cutoff, _PRUNE_BATCH)).rowcount == _PRUNE_BATCH
+        oldest = "SELECT seq FROM records WHERE phase = 'terminated' AND written_at < ? ORDER BY written_at LIMIT ?"
+        count, newest = self._db.execute(
+            f"SELECT count(*), max(seq) FROM ({oldest})", (cutoff, _PRUNE_BATCH)
+        ).fetchone()
+        if count:
+            with self.transaction():
+                self._db.execute(f"DELETE FROM records WHERE seq IN ({oldest})", (cutoff, _PRUNE_BATCH))
+                self._sweep_names(count * _SWEPT_PER_PRUNED, up_to=newest)
+        return bool(count == _PRUNE_BATCH)
 
-    def _first(self, condition: str, *values: str) -> Record | None:
-        query = f"SELECT document FROM records WHERE seq = (SELECT max(seq) FROM records WHERE {condition})"
+    def _sweep_names(self, count: int, *, up_to: int) -> None:
+        """Of the next `count` names, drops those whose record has gone. `up_to` spares a look at newer records."""
+        onward = "FROM names WHERE (kind, name, seq) >= (?, ?, ?)"
+        start = self._db.execute("SELECT * FROM swept_to").fetchone()
+        end = self._db.execute(f"SELECT * {onward} ORDER BY 1, 2, 3 LIMIT 1 OFFSET ?", (*start, count)).fetchone()
+        self._db.execute(
+            f"DELETE {onward} AND (kind, name, seq) < (?, ?, ?) AND seq <= ? AND seq NOT IN (SELECT seq FROM records)",
+            (*start, *(end or _AFTER_ALL_NAMES), up_to),
+        )
+        self._db.execute("UPDATE swept_to SET (kind, name, seq) = (?, ?, ?)", end or _BEFORE_ALL_NAMES)
+
+    def _first(self, query: str, values: Sequence[str] | Mapping[str, str]) -> Record | None:
         row = self._db.execute(query, values).fetchone()
         return _decode(row[0]) if row else None
 
@@ -221,20 +224,29 @@ class Database:
 
     def _prepare(self) -> None:
         version = self._pragma("user_version")
-        if version > SCHEMA_VERSION:
+        if version > len(FORMATS):
             raise UserError(
-                f"{self.path} has format {version}, and this version reads up to {SCHEMA_VERSION}; "
+                f"{self.path} has format {version}, and this version reads up to {len(FORMATS)}; "
                 "upgrade sandbox-exporter, or give another --state-dir"
             )
         # With a write-ahead log, NORMAL loses nothing to a crash of the process, and needs no fsync per record.
         self._db.executescript("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
         if version == 0:
             self._use_write_ahead_log()
+        if version < len(FORMATS):
+            self._migrate()
+
+    def _migrate(self) -> None:
+        try:
             with self.transaction():
-                if self._pragma("user_version") == 0:
-                    for statement in _SCHEMA.split(";"):
+                version = self._pragma("user_version")  # again, because another process may have been first
+                for number, statements in enumerate(FORMATS[version:], start=version + 1):
+                    for statement in (*statements, f"PRAGMA user_version = {number}"):
                         self._db.execute(statement)
-                    self._db.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
+        except sqlite3.OperationalError as error:
+            if _primary_code(error) != sqlite3.SQLITE_READONLY:
+                raise
+            self._db.execute(f"CREATE TEMP VIEW names {NAMES_OF_RECORDS}")  # a read-only copy can still be read
 
     def _use_write_ahead_log(self) -> None:
         """SQLite does not wait for the lock that this needs, and many `run`s may be first at once."""
@@ -243,7 +255,7 @@ class Database:
                 self._db.execute("PRAGMA journal_mode = WAL")
                 return
             except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or not attempts_left:
+                if _primary_code(error) != sqlite3.SQLITE_BUSY or not attempts_left:
                     raise
                 time.sleep(0.05)
 

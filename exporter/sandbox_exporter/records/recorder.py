@@ -53,7 +53,7 @@ class Recorder:
     def save(self, record: Record, cgroup: str | None) -> None:
         with self._lock:
             first = not self._queued
-            self._queued[record.uid] = Entry(record, self._clock.wall(), self._lease_name, cgroup)
+            self._queued[record.uid] = Entry(record, max(self._clocks()), self._lease_name, cgroup)
         if first:
             # After this turn of the loop, so that a burst is one transaction.
             asyncio.get_running_loop().call_soon(self._wake)
@@ -97,9 +97,7 @@ class Recorder:
         loop = asyncio.get_running_loop()
         if not self.writable:
             await loop.run_in_executor(self._thread, self._guarded, self._recover)
-        # A wall clock that has leapt ahead must not make every record look old.
-        now = min(self._clock.wall(), self._clock.monotonic() + self._clock_offset)
-        before, max_bytes = now - self._retention.max_age, self._retention.max_size
+        before, max_bytes = min(self._clocks()) - self._retention.max_age, self._retention.max_size
         while self.writable and any(await self.call(lambda disk: disk.prune(before=before, max_bytes=max_bytes))):
             pass
 
@@ -113,6 +111,13 @@ class Recorder:
             database.close()
         if self._lease:
             self._lease.release()
+
+    def _clocks(self) -> tuple[float, float]:
+        """The wall clock, and what it would say had it never stepped.
+
+        Records are dated by the later and pruned by the earlier, so that no step makes one look old.
+        """
+        return self._clock.wall(), self._clock.monotonic() + self._clock_offset
 
     def _wake(self) -> None:
         if not self._closed:
@@ -142,7 +147,7 @@ class Recorder:
         self._open()
         if self._disk and self._backlog:
             unended = {entry.record.uid: entry for entry in self._backlog.unended()}
-            now = self._clock.wall()
+            now = max(self._clocks())
             self._disk.save(unended.get(record.uid) or Entry(record, now) for record in self._backlog.scan())
             self._backlog.close()
             self._backlog = None

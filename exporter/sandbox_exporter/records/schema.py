@@ -1,0 +1,52 @@
+"""The formats of `records.db`, each as the statements that make it from the one before. A released one never changes."""
+
+_FORMAT_1 = (
+    """CREATE TABLE records (
+        seq INTEGER PRIMARY KEY AUTOINCREMENT,
+        uid TEXT NOT NULL UNIQUE,
+        id TEXT NOT NULL, pod TEXT, container_id TEXT,
+        owner TEXT NOT NULL, workload TEXT NOT NULL, phase TEXT NOT NULL, reason TEXT,
+        written_at REAL NOT NULL,
+        lease TEXT, cgroup TEXT,
+        document TEXT NOT NULL
+    )""",
+    "CREATE TABLE outputs (uid TEXT PRIMARY KEY REFERENCES records (uid) ON DELETE CASCADE, output BLOB NOT NULL)",
+    "CREATE TABLE runs (seq INTEGER PRIMARY KEY REFERENCES records (seq) ON DELETE CASCADE, progress BLOB NOT NULL)",
+    "CREATE INDEX by_id ON records (id)",
+    "CREATE INDEX by_pod ON records (pod) WHERE pod IS NOT NULL",
+    "CREATE INDEX by_container ON records (container_id) WHERE container_id IS NOT NULL",
+    "CREATE INDEX by_owner ON records (owner)",
+    "CREATE INDEX by_workload ON records (workload)",
+    "CREATE INDEX by_reason ON records (reason)",
+    "CREATE INDEX by_owner_workload ON records (owner, workload)",
+    "CREATE INDEX by_owner_reason ON records (owner, reason)",
+    "CREATE INDEX by_workload_reason ON records (workload, reason)",
+    "CREATE INDEX unended ON records (seq) WHERE phase != 'terminated'",
+    "CREATE INDEX by_age ON records (written_at) WHERE phase = 'terminated'",
+)
+
+SHORT_CONTAINER_ID = 12
+NAMES_OF_RECORDS = f"""(kind, name, seq) AS
+    SELECT 'i', id, seq FROM records
+    UNION ALL SELECT 'p', pod, seq FROM records WHERE pod IS NOT NULL
+    UNION ALL SELECT 'c', substr(container_id, 1, {SHORT_CONTAINER_ID}), seq FROM records WHERE container_id IS NOT NULL
+"""
+_ADD_NAMES = "BEGIN INSERT INTO names SELECT * FROM names_of_records WHERE seq = new.seq ON CONFLICT DO NOTHING; END"
+
+# Names are random, so in a large index each removal would rewrite a page of its own. `names` is an index that may
+# lag: pruning leaves its entries behind, and clears them in the order of the pages, from the place in `swept_to`.
+_FORMAT_2 = (
+    "DROP INDEX by_id",
+    "DROP INDEX by_pod",
+    "DROP INDEX by_container",
+    "CREATE TABLE names (kind TEXT, name TEXT, seq INTEGER, PRIMARY KEY (kind, name, seq)) WITHOUT ROWID",
+    "CREATE TABLE swept_to AS SELECT '' AS kind, '' AS name, 0 AS seq",
+    f"CREATE VIEW names_of_records {NAMES_OF_RECORDS}",
+    "INSERT INTO names SELECT * FROM names_of_records ORDER BY kind, name, seq",
+    f"CREATE TRIGGER named AFTER INSERT ON records {_ADD_NAMES}",
+    f"""CREATE TRIGGER renamed AFTER UPDATE ON records
+        WHEN (old.id, old.pod, old.container_id) IS NOT (new.id, new.pod, new.container_id) {_ADD_NAMES}""",
+    "CREATE INDEX by_owner_workload_reason ON records (owner, workload, reason)",
+)
+
+FORMATS = (_FORMAT_1, _FORMAT_2)
