@@ -5,16 +5,18 @@ import os
 import subprocess
 import tempfile
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from sandbox_exporter.config import Config, Quota
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.model import Origin, Record, Sample, Size
+from sandbox_exporter.model import UNLIMITED, Origin, Record, Sample, Size
 from sandbox_exporter.sources.procfs import Placement
 from sandbox_exporter.supervisor.cgroup import Unavailable
-from sandbox_exporter.supervisor.folder import RUNTIME, Progress, RunFolder, Runs, new_id
+from sandbox_exporter.supervisor.folder import RUNTIME, Progress, RunFolder, Runs, new_id, pack, unpack
 from sandbox_exporter.supervisor.ledger import Ledger
 from sandbox_exporter.supervisor.processes import descendants
 from sandbox_exporter.supervisor.tail import KEPT_BYTES, TailReader, TailWriter
@@ -61,6 +63,15 @@ def test_progress_that_is_half_written_is_not_read(tmp_path):
         file.seek(20)
         file.write(b"torn")
     assert folder.progress() is None
+
+
+def test_a_run_that_outlasts_an_upgrade_keeps_its_record_and_has_no_value_misplaced():
+    written = replace(progress("sbx-1"), latest=Sample(1, "cgroup2", cpu_usage=2.5, memory_limit=UNLIMITED))
+    assert unpack(pack(written)) == written
+    elsewhere = msgspec.to_builtins(written)
+    for sample in elsewhere[1:3]:
+        sample.insert(9, 77)  # a field that this release lacks
+    assert unpack(pack(elsewhere)) == replace(written, latest=Sample(1, "cgroup2"))
 
 
 @pytest.mark.parametrize(

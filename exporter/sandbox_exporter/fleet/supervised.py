@@ -56,7 +56,8 @@ class Run(Sandbox):
         self.progress = progress
         self.observe(progress.latest)
         life.resume(usage, life.started)
-        life.throttled_seconds = usage.cpu_throttled_seconds
+        life.cpu_seconds, life.throttled_seconds = usage.cpu_seconds, usage.cpu_throttled_seconds
+        life.oom_kills = usage.oom_kills
         life.outlived_kills = max(life.outlived_kills, progress.outlived_kills)
 
     def tick(self, now: float) -> None:

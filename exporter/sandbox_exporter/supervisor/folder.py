@@ -33,7 +33,13 @@ class Progress(msgspec.Struct, frozen=True, array_like=True):
 
 
 pack = msgspec.msgpack.Encoder().encode
-unpack = msgspec.msgpack.Decoder(Progress).decode
+
+
+def unpack(data: bytes) -> Progress:
+    """Samples are packed by position, so those of a release with other fields give only their time and source."""
+    record, *samples, kills, cgroups, run = msgspec.msgpack.decode(data)
+    readable = (each if len(each) == len(Sample.__struct_fields__) else each[:2] for each in samples)
+    return msgspec.convert([record, *readable, kills, cgroups, run], Progress)
 
 
 def new_id() -> str:
