@@ -9,6 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from sandbox_exporter.sources.base import Gone
+from sandbox_exporter.sources.files import Descriptors
+from sandbox_exporter.sources.locate import locate
 from tests.kernel.cgroups import HOG, MIB, SLEEP, Cgroup, blank_disk
 from tests.support.exporter import Exporter
 from tests.support.waiting import eventually
@@ -141,3 +144,29 @@ def test_a_noisy_sandbox_hides_no_neighbours_end(parent):
         nesting.result()
         assert_all_right(exporter, truth)
         assert {record["id"] for record in exporter.records("phase=running")} == {"nest", "noisy"}
+
+
+def test_a_controller_that_is_turned_off_ends_no_sandbox(parent):
+    box = parent.child("toggled", {"cpuset.cpus": "0"})
+    box.start(f"exec {SLEEP} 600")
+    with Exporter("--discover", "ends/*") as exporter:
+        uid = exporter.running("toggled")["uid"]
+        for change, cpus in (("-cpuset -io", os.cpu_count()), ("+cpuset +io", 1)):
+            parent.write({"cgroup.subtree_control": change})
+            box.write({"cpuset.cpus": "0"} if cpus == 1 else {})
+            eventually(lambda cpus=cpus: exporter.scrape().value("sandbox_cpu_capacity_cores") == cpus)
+        assert [(each["uid"], each["phase"]) for each in exporter.records()] == [(uid, "running")]
+
+
+@pytest.mark.parametrize("descriptors", [0, 100])
+def test_a_cgroup_removed_in_the_middle_of_a_reading_is_whole_or_gone(parent, descriptors):
+    with ThreadPoolExecutor(1) as pool:
+        for number in range(100):
+            box = Cgroup(f"ends/s{number}")
+            source = locate(cgroup=box.relative, budget=Descriptors(descriptors)).source
+            source.read(0)
+            removal = pool.submit(box.path.rmdir)
+            with pytest.raises(Gone):
+                while True:
+                    assert source.read(time.monotonic()).unreadable == ()
+            removal.result()

@@ -112,9 +112,8 @@ def test_a_path_as_people_write_it(tree, spelling):
 
 
 def test_a_cgroup_removed_in_the_middle_of_a_reading_is_gone(tree, monkeypatch):
-    tree.add("box")
+    tree.add("box", {"io.stat": None})
     source = locate(str(tree.root), cgroup="box").source
-    source.read(0)
     reads, pread = [], os.pread
 
     def remove_after_three(*arguments):
@@ -136,3 +135,23 @@ def test_descriptors_are_given_back(tree):
     assert budget.spare < 5
     del source
     assert budget.spare == len(ORDINARY)
+
+
+@pytest.mark.parametrize("spare", [0, 100])
+def test_files_may_come_and_go_with_their_controllers(tree, spare):
+    tree.add("box", {"io.stat": None, "cpu.max": None, "cpuset.cpus.effective": "0-3"})
+    descriptors, budget = os.listdir("/proc/self/fd"), Descriptors(spare)
+    source = locate(str(tree.root), cgroup="box", budget=budget).source
+    for now in range(3):
+        sample = source.read(now)
+        assert (sample.io_read, sample.cpu_capacity, sample.pids, sample.unreadable) == (None, 4, 3, ())
+        assert not source.stirred()
+
+    tree.write("box", {"cpu.max": "50000 100000"})
+    assert source.read(3).cpu_capacity == 0.5
+
+    tree.write("box", {"cpu.max": None})
+    source.close()
+    assert [source.read(now).cpu_capacity for now in (4, 5)] == [None, 4]
+    del source
+    assert (budget.spare, os.listdir("/proc/self/fd")) == (spare, descriptors)

@@ -1,9 +1,11 @@
 """Reads a fixed set of files from one cgroup, through descriptors held open while there are enough to go round."""
 
+import contextlib
 import errno
 import os
 import resource
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from itertools import accumulate, compress, repeat
 from operator import ne
 from typing import Any, NamedTuple
@@ -14,6 +16,8 @@ from sandbox_exporter.sources.parsers import Parser
 # Stand-ins for a file's content.
 _UNSUPPORTED = errno.ENOENT
 _UNREADABLE = errno.EIO
+
+_READING = os.O_RDONLY | os.O_NONBLOCK
 
 
 class File(NamedTuple):
@@ -27,6 +31,7 @@ class Table:
     def __init__(self, *files: File) -> None:
         self.files = files
         self.fields = [field for file in files for field in file.fields]
+        self.names = [file.name for file in files]
         self.sizes = [file.max_bytes for file in files]
         ends = list(accumulate(len(file.fields) for file in files))
         self.indexes = range(len(files))
@@ -60,13 +65,25 @@ class Descriptors:
 
 
 class CgroupFiles:
-    __slots__ = ("_budget", "_contents", "_held", "_inode", "_table", "path", "unreadable", "values")
+    __slots__ = (
+        "_absent",
+        "_budget",
+        "_contents",
+        "_held",
+        "_inode",
+        "_present",
+        "_table",
+        "path",
+        "unreadable",
+        "values",
+    )
 
     def __init__(self, path: str, inode: int, table: Table, budget: Descriptors) -> None:
-        self._held: list[int] = []  # by file; -1 for one that would not open
+        self._held: list[int] = []  # one for each present file, or none
         self.path = path
         self._inode = inode
-        self._table = table
+        self._table = self._present = table
+        self._absent: tuple[int, ...] = ()  # places in the table
         self._budget = budget
         self._contents: Sequence[bytes | int | None] = [None] * len(table.files)
         self.values: list[Any] = [None] * len(table.fields)
@@ -74,11 +91,7 @@ class CgroupFiles:
 
     def read(self) -> list[Any]:
         """The fields of all files in order. The list is reused: copy it before changing it."""
-        contents: Sequence[bytes | int]
-        try:
-            contents = list(map(os.pread, self._held, self._table.sizes, repeat(0))) or self._read_each()
-        except OSError:
-            contents = self._read_each()
+        contents = self._read_as_before() or self._read_one_by_one()
         before, self._contents = self._contents, contents
         values, failed = self.values, []
         for index in compress(self._table.indexes, map(ne, contents, before)):
@@ -91,75 +104,115 @@ class CgroupFiles:
             except ValueError:
                 pass
             values[slot] = [None] * (slot.stop - slot.start)
-            # A file that was there and now is not has failed; one that never was is unsupported.
+            # A file that has just gone has failed. If it stays away it is unsupported, as if never there.
             if content != _UNSUPPORTED or before[index] is not None:
                 failed.append(index)
         if failed or self.unreadable:
             self.unreadable = tuple(
                 file.name
                 for index, file in enumerate(self._table.files)
-                if index in failed or (file.name in self.unreadable and contents[index] == before[index])
+                if index in failed
+                or (file.name in self.unreadable and _UNSUPPORTED != contents[index] == before[index])
             )
         return values
 
     def changed(self, index: int) -> bool:
         """Whether one file differs from what the last reading saw."""
+        name = self._table.names[index]
         try:
-            if self._held:
-                return os.pread(self._held[index], self._table.sizes[index], 0) != self._contents[index]
-            return read_file(f"{self.path}/{self._table.files[index].name}") != self._contents[index]
+            if self._held and name in self._present.names:
+                descriptor = self._held[self._present.names.index(name)]
+                return os.pread(descriptor, self._table.sizes[index], 0) != self._contents[index]
+            return read_file(f"{self.path}/{name}") != self._contents[index]
         except OSError:
             return True
 
     def close(self) -> None:
         held, self._held = self._held, []
-        for descriptor in held:
-            if descriptor >= 0:
-                os.close(descriptor)
+        _close_all(held)
         self._budget.spare += len(held)
 
     __del__ = close
 
-    def _read_each(self) -> list[bytes | int]:
-        """Opens what is not open, which also finds a file that has appeared since the last reading."""
+    def _read_as_before(self) -> list[bytes | int] | None:
+        """With no Python between the system calls. None where a file has appeared, gone or failed."""
+        if self._absent and any(os.access(f"{self.path}/{self._table.names[each]}", os.F_OK) for each in self._absent):
+            return None
+        descriptors: list[int] = self._held or []
+        try:
+            if not descriptors:
+                self._open_all(descriptors)
+            contents: list[bytes | int] = list(map(os.pread, descriptors, self._present.sizes, repeat(0)))
+        except OSError:
+            return None
+        finally:
+            if descriptors is not self._held:
+                _close_all(descriptors)
+        for index in self._absent:
+            contents.insert(index, _UNSUPPORTED)
+        return contents
+
+    def _open_all(self, descriptors: list[int]) -> None:
+        folder = self._open_folder()
+        try:
+            descriptors.extend(map(partial(os.open, dir_fd=folder), self._present.names, repeat(_READING)))
+        finally:
+            os.close(folder)
+        if self._budget.spare >= len(descriptors):
+            self._budget.spare -= len(descriptors)
+            self._held = descriptors
+
+    def _read_one_by_one(self) -> list[bytes | int]:
+        """Also learns which files there are, because controllers can be turned on and off."""
+        self.close()
+        try:
+            folder = self._open_folder()
+        except OSError:
+            return [_UNREADABLE] * len(self._table.files)
+        try:
+            contents = [_read_one(folder, file) for file in self._table.files]
+            absent = tuple(index for index, content in enumerate(contents) if content == _UNSUPPORTED)
+            if absent != self._absent:
+                # The kernel removes a cgroup's files before its folder. A listing waits until it has done both.
+                with contextlib.suppress(OSError):
+                    os.listdir(folder)
+                if inode_of(self.path) != self._inode:
+                    raise Gone(self.path)
+        finally:
+            os.close(folder)
+        self._absent, self._present = absent, _without(self._table, absent)
+        return contents
+
+    def _open_folder(self) -> int:
         try:
             folder = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
         except (FileNotFoundError, NotADirectoryError, ProcessLookupError) as error:
             raise Gone(self.path) from error
-        except OSError:
-            return [_UNREADABLE] * len(self._table.files)
-        try:
-            if os.fstat(folder).st_ino != self._inode:
-                raise Gone(self.path)
-            if not self._held and self._budget.spare >= len(self._table.files):
-                self._held = [-1] * len(self._table.files)
-                self._budget.spare -= len(self._held)
-            contents = [self._read_one(folder, index, file) for index, file in enumerate(self._table.files)]
-        finally:
+        if os.fstat(folder).st_ino != self._inode:
             os.close(folder)
-        # The kernel removes a cgroup's files before its folder.
-        lost = any(
-            now == _UNSUPPORTED and isinstance(old, bytes) for now, old in zip(contents, self._contents, strict=True)
-        )
-        if lost and inode_of(self.path) != self._inode:
             raise Gone(self.path)
-        return contents
+        return folder
 
-    def _read_one(self, folder: int, index: int, file: File) -> bytes | int:
-        descriptor = self._held[index] if self._held else -1
+
+@lru_cache(maxsize=256)
+def _without(table: Table, absent: tuple[int, ...]) -> Table:
+    return Table(*(file for index, file in enumerate(table.files) if index not in absent))
+
+
+def _read_one(folder: int, file: File) -> bytes | int:
+    try:
+        descriptor = os.open(file.name, _READING, dir_fd=folder)
         try:
-            if descriptor < 0:
-                descriptor = os.open(file.name, os.O_RDONLY | os.O_NONBLOCK, dir_fd=folder)
-                if self._held:
-                    self._held[index] = descriptor
             return os.pread(descriptor, file.max_bytes, 0)
-        except OSError as error:
-            if error.errno == errno.ENODEV:
-                raise Gone(self.path) from error
-            return _UNSUPPORTED if error.errno in (errno.ENOENT, errno.EOPNOTSUPP) else _UNREADABLE
         finally:
-            if descriptor >= 0 and not self._held:
-                os.close(descriptor)
+            os.close(descriptor)
+    except OSError as error:
+        return _UNSUPPORTED if error.errno in (errno.ENOENT, errno.ENODEV, errno.EOPNOTSUPP) else _UNREADABLE
+
+
+def _close_all(descriptors: list[int]) -> None:
+    for descriptor in descriptors:
+        os.close(descriptor)
 
 
 def read_file(path: str) -> bytes:
