@@ -12,6 +12,7 @@ import msgspec
 
 from sandbox_exporter import credentials
 from sandbox_exporter.errors import UserError
+from sandbox_exporter.hosts import is_loopback
 from sandbox_exporter.model import Record
 
 T = TypeVar("T")
@@ -56,7 +57,9 @@ class Client:
         self._needed = credentials.ADMIN_TOKEN if admin else credentials.READ_TOKEN
         token = next(filter(None, (credentials.token(environ, name) for name in [self._needed, *names])), None)
         self._headers = {"Authorization": f"Bearer {token}", "X-EXECD-ACCESS-TOKEN": token} if token else {}
-        self._opener = urllib.request.build_opener(_NoRedirects)
+        # A proxy would get the token, and could not reach our loopback anyway.
+        proxies = urllib.request.ProxyHandler({} if is_loopback(parts.hostname or "") else None)
+        self._opener = urllib.request.build_opener(_NoRedirects, proxies)
 
     def open(
         self, path: str, *, method: str = "GET", body: object = None, timeout: float | None = 30

@@ -1,6 +1,7 @@
 """Names come from untrusted sandboxes and may hold any byte. These functions keep them text."""
 
 import os
+from collections.abc import Iterable
 
 
 def from_path(name: str) -> str:
@@ -13,3 +14,8 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def spelt_as_in(choices: Iterable[str], text: str) -> str | None:
+    """The choice that `text` names, in whatever letter case."""
+    return next((choice for choice in choices if choice.lower() == text.lower()), None)

@@ -38,7 +38,7 @@ def folder(tmp_path):
 def load(folder):
     def load(text):
         (folder / "web.yml").write_bytes(text.encode())
-        return web_config.load(str(folder / "web.yml"))
+        return web_config.WebConfig(str(folder / "web.yml"))
 
     return load
 

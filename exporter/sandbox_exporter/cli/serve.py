@@ -11,8 +11,9 @@ from sandbox_exporter import __version__
 from sandbox_exporter.cli import options, scope_flags
 from sandbox_exporter.clock import Clock
 from sandbox_exporter.fleet.monitor import Monitor
+from sandbox_exporter.hosts import is_loopback
 from sandbox_exporter.text import printable
-from sandbox_exporter.web.access import Access, is_loopback
+from sandbox_exporter.web.access import Access
 from sandbox_exporter.web.server import Address, serving
 
 EXAMPLE = "sandbox-exporter serve --discover docker --docker.socket /var/run/docker.sock"
@@ -42,9 +43,9 @@ async def _serve(args: argparse.Namespace) -> None:
     address: Address = args.address
     web_config = None
     if args.web_config:
-        from sandbox_exporter.web.web_config import load  # bcrypt and YAML are otherwise dead weight
+        from sandbox_exporter.web.web_config import WebConfig  # bcrypt and YAML are otherwise dead weight
 
-        web_config = load(args.web_config)
+        web_config = WebConfig(args.web_config)
     access = Access(os.environ, web_config, loopback=is_loopback(address.host), allow_anonymous=args.anonymous)
     monitor = Monitor(scope_flags.scope(args), options.config(args), state_dir=args.state_dir, clock=Clock())
     with address.bind() as listener:

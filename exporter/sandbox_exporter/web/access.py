@@ -2,7 +2,6 @@
 
 import hashlib
 import hmac
-import ipaddress
 import re
 from collections.abc import Mapping
 from functools import lru_cache
@@ -13,6 +12,7 @@ from aiohttp import web
 from sandbox_exporter import credentials
 from sandbox_exporter.credentials import ADMIN_TOKEN, EXECD_TOKEN, READ_TOKEN
 from sandbox_exporter.errors import UserError
+from sandbox_exporter.hosts import is_loopback
 from sandbox_exporter.web.answers import Refusal
 
 if TYPE_CHECKING:
@@ -36,13 +36,6 @@ def _read_digest(environ: Mapping[str, str]) -> bytes | None:
     if not verifier:
         raise UserError(f"{EXECD_TOKEN} is not a whole verifier; it must be sha256:KID:NONCE:HEX, or the token itself")
     return bytes.fromhex(verifier[1])
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower().rstrip(".") == "localhost"
 
 
 @lru_cache(maxsize=16)

@@ -22,7 +22,7 @@ import msgspec
 from sandbox_exporter import yaml_file
 from sandbox_exporter.config import Section
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.text import printable
+from sandbox_exporter.text import printable, spelt_as_in
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -136,10 +136,6 @@ class WebConfig:
         return await asyncio.shield(self._checks[fingerprint])
 
 
-def load(path: str) -> WebConfig:
-    return WebConfig(path)
-
-
 class _Renewed(Generic[T]):
     """A value built from files, and built again when one of them changes."""
 
@@ -206,9 +202,8 @@ def _headers(path: str, headers: dict[str, str]) -> dict[str, str]:
 
 
 def _choose(path: str, what: str, value: str, choices: Sequence[str]) -> str:
-    for choice in choices:
-        if choice.lower() == value.lower():
-            return choice
+    if choice := spelt_as_in(choices, value):
+        return choice
     raise UserError(f"{path}: {what} {value!r} is not supported; use one of {', '.join(choices)}")
 
 
