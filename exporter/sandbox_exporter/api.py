@@ -7,9 +7,8 @@ from collections.abc import Iterator
 
 from sandbox_exporter import inspection
 from sandbox_exporter.analysis.life import Life, new_uid
-from sandbox_exporter.analysis.snapshot import IncompleteReading
+from sandbox_exporter.analysis.snapshot import LEAST_SPAN_SECONDS, IncompleteReading
 from sandbox_exporter.analysis.snapshot import snapshot as snapshot_between
-from sandbox_exporter.analysis.span import between
 from sandbox_exporter.config import Thresholds
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import Finding, Record, Snapshot, Usage
@@ -23,7 +22,9 @@ def check(*, cgroup: str | None = None, cgroupfs: str | None = None, thresholds:
     return inspection.inspect(locate(cgroupfs, cgroup=cgroup), thresholds or Thresholds())[0]
 
 
-def snapshot(*, interval: float = 0.2, cgroup: str | None = None, cgroupfs: str | None = None) -> Snapshot:
+def snapshot(
+    *, interval: float = LEAST_SPAN_SECONDS, cgroup: str | None = None, cgroupfs: str | None = None
+) -> Snapshot:
     """The sandbox now. CPU use is a rate, so this waits `interval` seconds between two readings."""
     _require_positive(interval)
     target = locate(cgroupfs, cgroup=cgroup)
@@ -39,7 +40,7 @@ class Measurement:
     """What the whole sandbox has used since the block began. It stops changing when the block ends."""
 
     def __init__(self, target: Target, thresholds: Thresholds) -> None:
-        first = self._second_began = inspection.read(target, time.monotonic())
+        first = inspection.read(target, time.monotonic())
         inspection.require_readable(target, first)
         self._target = target
         self._thresholds = thresholds
@@ -80,11 +81,7 @@ class Measurement:
             except UserError:  # the cgroup has gone, and that must not hide the block's own result
                 self._exact = False
                 return
-            self._life.observe(sample)
-            if sample.at - self._second_began.at >= 1:
-                if (cores := between(self._second_began, sample).cores) is not None:
-                    self._life.observe_cores(cores)
-                self._second_began = sample
+            self._life.observe_often(sample)
 
 
 @contextlib.contextmanager

@@ -9,6 +9,8 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from sandbox_exporter.clock import from_iso
+
 UNLIMITED = math.inf
 SIGKILL_EXIT_CODE = 137
 
@@ -27,6 +29,10 @@ SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 def finite(limit: float | None) -> float | None:
     """A limit's value, or None where it is unlimited or unknown."""
     return None if limit == UNLIMITED else limit
+
+
+def outcome(reason: Reason, exit_code: int | None) -> str:
+    return reason if exit_code is None else f"{reason} {exit_code}"
 
 
 class Sample(Struct, frozen=True, array_like=True, gc=False):
@@ -167,6 +173,12 @@ class Record(Struct, frozen=True, kw_only=True):
     size: Size = Size()
     usage: Usage = Usage()
     findings: tuple[Finding, ...] = ()
+
+    @property
+    def lifetime(self) -> float | None:
+        """In seconds, once it has ended."""
+        start, end = self.started_at, self.ended_at
+        return max(from_iso(end) - from_iso(start), 0) if start and end else None
 
 
 class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):

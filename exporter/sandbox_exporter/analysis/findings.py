@@ -1,11 +1,11 @@
 """Findings: what is wrong with a sandbox, the numbers that show it, and what to do."""
 
-import math
 from collections.abc import Iterable
 
 from msgspec import Struct
 
 from sandbox_exporter.analysis.span import Span
+from sandbox_exporter.analysis.threads import fans_out
 from sandbox_exporter.config import Thresholds
 from sandbox_exporter.model import SEVERITIES, Finding, Sample, finite
 from sandbox_exporter.units import format_cores, format_duration, format_size
@@ -58,7 +58,7 @@ def _throttled(evidence: Evidence, thresholds: Thresholds) -> Finding | None:
 
 def _fanout(evidence: Evidence, thresholds: Thresholds) -> Finding | None:
     limit, visible = finite(evidence.sample.cpu_limit), evidence.sample.cpu_visible
-    if limit is None or visible is None or visible <= math.ceil(limit):
+    if limit is None or not fans_out(limit, visible):
         return None
     return Finding(
         id="cpu_fanout",

@@ -25,6 +25,7 @@ class Life:
         "_before",
         "_outlived_group_kills",
         "_previous",
+        "_second_began",
         "cache_peak",
         "cpu_peak",
         "cpu_seconds",
@@ -53,7 +54,7 @@ class Life:
         self.unreclaimable_peak: int | None = None
         self.cache_peak: int | None = None
         self.observe(first)
-        self.known = first
+        self.known = self._second_began = first
 
     @property
     def started(self) -> float:
@@ -74,12 +75,20 @@ class Life:
             if usage - held >= (self.cache_peak or 0):
                 self.cache_peak = usage - held
         # A file that fails once was caught being rewritten or removed. One that fails twice is broken.
-        if not sample.unreadable or sample.unreadable == self._previous.unreadable or known is before:
+        if not sample.unreadable or {*sample.unreadable} <= {*self._previous.unreadable} or known is before:
             throttled = throttled_between(known, sample)
             if throttled is not None:
                 self.throttled_seconds = (self.throttled_seconds or 0) + throttled
             self.known = sample
         self._previous = sample
+
+    def observe_often(self, sample: Sample) -> None:
+        """For a reader with no tick: also notes the CPU use of each second that its readings complete."""
+        self.observe(sample)
+        if sample.at - self._second_began.at >= 1:
+            if (cores := between(self._second_began, sample).cores) is not None:
+                self.observe_cores(cores)
+            self._second_began = sample
 
     def observe_cores(self, cores: float) -> None:
         """The CPU use of one second."""

@@ -1,12 +1,10 @@
 """What one past run shows about the memory and CPU that it needed."""
 
-import math
-
 from msgspec import Struct
 from msgspec.structs import astuple
 
 from sandbox_exporter.analysis.census import Oom
-from sandbox_exporter.clock import from_iso
+from sandbox_exporter.analysis.threads import fans_out
 from sandbox_exporter.model import Record, Size, Usage
 
 LARGEST = 1 << 62
@@ -68,13 +66,12 @@ class Run(Struct, frozen=True, gc=False):
 
 def run_of(record: Record, oom: Oom) -> Run:
     """Raises ValueError for a time or a number that no sandbox could have given."""
-    size, start, end = record.size, record.started_at, record.ended_at
+    size = record.size
     for value in astuple(size) + astuple(record.usage):
         if value and not isinstance(value, str) and not 0 < value < LARGEST:
             raise ValueError("a number in `size` or `usage` is out of range")
-    seconds = max(from_iso(end) - from_iso(start), 0) if start and end else None
     if size.cpu and size.visible_cpus:
-        fans_out = size.visible_cpus > math.ceil(size.cpu)
+        sees_more = fans_out(size.cpu, size.visible_cpus)
     else:
-        fans_out = any(finding.id == "cpu_fanout" for finding in record.findings)
-    return Run(oom, size, record.usage, seconds, fans_out)
+        sees_more = any(finding.id == "cpu_fanout" for finding in record.findings)
+    return Run(oom, size, record.usage, record.lifetime, sees_more)

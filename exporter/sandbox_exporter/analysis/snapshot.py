@@ -4,6 +4,8 @@ from sandbox_exporter.analysis.span import between
 from sandbox_exporter.model import Sample, Signal, Snapshot, finite
 from sandbox_exporter.units import MIB
 
+LEAST_SPAN_SECONDS = 0.2  # CPU use is a rate, so the very first snapshot waits this long for a second reading
+
 
 class IncompleteReading(Exception):
     """A value that every snapshot must have is not known."""

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from sandbox_exporter.model import Sample
+from sandbox_exporter.units import MIB
 
 _COUNTERS = (
     "cpu_usage",
@@ -77,3 +78,8 @@ def throttled_between(earlier: Sample, later: Sample) -> float | None:
 def between(earlier: Sample, later: Sample) -> Span:
     usage, _, *others = [growth(getattr(earlier, name), getattr(later, name)) for name in _COUNTERS]
     return Span(later.at - earlier.at, usage, throttled_between(earlier, later), *others)
+
+
+def is_freeing(earlier: Sample, later: Sample) -> bool:
+    """A large victim of an OOM kill takes seconds to hand back its memory."""
+    return (later.memory_usage or 0) < (earlier.memory_usage or 0) - MIB

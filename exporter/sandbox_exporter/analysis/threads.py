@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping
 
+from sandbox_exporter.model import Sample, finite
+
 VARIABLES = (
     "BLIS_NUM_THREADS",
     "CARGO_BUILD_JOBS",
@@ -24,6 +26,15 @@ VARIABLES = (
     "UV_THREADPOOL_SIZE",
     "VECLIB_MAXIMUM_THREADS",
 )
+
+
+def fans_out(quota: float | None, visible: float | None) -> bool:
+    """Whether tools see more CPUs than the quota pays for."""
+    return bool(quota and visible and visible > math.ceil(quota))
+
+
+def needs_caps(sample: Sample, cores: float, host_cpus: int) -> bool:
+    return finite(sample.cpu_limit) is not None or cores < host_cpus
 
 
 def thread_caps(cores: float, environ: Mapping[str, str]) -> dict[str, str]:

@@ -4,11 +4,10 @@ import argparse
 import os
 import time
 
-from sandbox_exporter.analysis.threads import thread_caps
+from sandbox_exporter.analysis.threads import needs_caps, thread_caps
 from sandbox_exporter.cli import options
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.inspection import read
-from sandbox_exporter.model import finite
 from sandbox_exporter.sources.locate import locate
 from sandbox_exporter.sources.procfs import host_cpus
 
@@ -23,7 +22,7 @@ def run(args: argparse.Namespace) -> int:
     sample = read(locate(args.cgroupfs, args.procfs, args.cgroup, args.pid), time.monotonic())
     if sample.cpu_capacity is None:
         raise UserError(f"cannot read {', '.join(sample.unreadable)}; check the files' permissions and content")
-    if finite(sample.cpu_limit) is None and sample.cpu_capacity >= host_cpus():
+    if not needs_caps(sample, sample.cpu_capacity, host_cpus()):
         print("# No CPU quota, so tools already see the right number of CPUs.")
         return 0
     for name, value in thread_caps(sample.cpu_capacity, os.environ).items():

@@ -11,9 +11,8 @@ from collections.abc import Callable
 import msgspec
 
 from sandbox_exporter.cli import options
-from sandbox_exporter.clock import from_iso
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.model import Identity, Origin, Record, Size
+from sandbox_exporter.model import Identity, Origin, Record, Size, outcome
 from sandbox_exporter.records import jsonl
 from sandbox_exporter.supervisor.folder import RUNTIME, new_id
 from sandbox_exporter.supervisor.supervise import Job, supervise
@@ -166,9 +165,8 @@ def _append(args: argparse.Namespace, record: Record) -> None:
 def _summarise(record: Record) -> None:
     """Not through `terminal`: importing rich would take longer than all the rest of a short run."""
     usage, limit = record.usage, record.size.memory_bytes
-    seconds = from_iso(record.ended_at or "") - from_iso(record.started_at or "")
-    code = "" if record.exit_code is None else f" {record.exit_code}"
-    parts = [f"{record.id} {record.reason}{code} after {format_duration(seconds)}"]
+    assert record.reason and record.lifetime is not None
+    parts = [f"{record.id} {outcome(record.reason, record.exit_code)} after {format_duration(record.lifetime)}"]
     if usage.cpu_seconds is not None:
         parts.append(f"CPU {format_duration(usage.cpu_seconds)}")
     if usage.memory_peak_bytes is not None:

@@ -21,7 +21,7 @@ from sandbox_exporter.records.leases import mark_lost
 from sandbox_exporter.sources.procfs import boot_id
 from sandbox_exporter.supervisor.folder import NOT_A_RUN, POLL_SECONDS, RunFolder, Runs, is_run
 from sandbox_exporter.supervisor.sweep import sweep
-from sandbox_exporter.text import from_path, printable
+from sandbox_exporter.text import from_path, printable, spelt_as_in
 from sandbox_exporter.units import format_duration, parse_duration
 
 EXAMPLE = "sandbox-exporter sandboxes list --url http://127.0.0.1:44772 --reason OOMKilled"
@@ -55,7 +55,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--owner", type=from_path)
     add("--workload", type=from_path)
     add("--phase", choices=PHASES, type=str.lower)
-    add("--reason", choices=REASONS, type=lambda text: {each.lower(): each for each in REASONS}.get(text.lower(), text))
+    add("--reason", choices=REASONS, type=lambda text: spelt_as_in(REASONS, text) or text)
     add("--limit", metavar="N", type=options.quantity(_limit), default=50, help="0 for all (default: 50)")
     parsers["wait"].add_argument(
         "--timeout", metavar="DURATION", type=options.quantity(parse_duration), help="give up after this, with 124"
@@ -233,9 +233,9 @@ def _show_list(records: Sequence[Record], *, as_json: bool) -> None:
     for record in records:
         rows.add_row(
             terminal.plain(record.id),
-            terminal.outcome(record),
+            terminal.state_of(record),
             *map(terminal.plain, (record.owner, record.workload, (record.started_at or "")[:19].replace("T", " "))),
-            terminal.duration(terminal.lifetime(record)),
+            terminal.duration(record.lifetime),
             terminal.duration(record.usage.cpu_seconds),
             terminal.size(record.usage.memory_peak_bytes),
             terminal.plain(", ".join(finding.id for finding in record.findings if finding.severity != "info")),

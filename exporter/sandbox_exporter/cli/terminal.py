@@ -8,8 +8,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from sandbox_exporter.clock import from_iso
-from sandbox_exporter.model import Finding, Record, Sample, Severity
+from sandbox_exporter.model import Finding, Reason, Record, Sample, Severity, outcome
 from sandbox_exporter.text import printable
 from sandbox_exporter.units import format_cores, format_duration, format_size
 
@@ -66,18 +65,12 @@ def duration(seconds: float | None) -> str:
     return UNKNOWN if seconds is None else format_duration(seconds)
 
 
-def lifetime(record: Record) -> float | None:
-    if record.started_at is None or record.ended_at is None:
-        return None
-    return from_iso(record.ended_at) - from_iso(record.started_at)
+def ending(reason: Reason, exit_code: int | None) -> Text:
+    return plain(outcome(reason, exit_code), _REASON_STYLES.get(reason, "red" if exit_code else ""))
 
 
-def outcome(record: Record) -> Text:
-    """The phase, or the reason with its exit code."""
-    if record.reason is None:
-        return plain(record.phase, "green")
-    code = "" if record.exit_code is None else f" {record.exit_code}"
-    return plain(record.reason + code, _REASON_STYLES.get(record.reason, "red" if record.exit_code else ""))
+def state_of(record: Record) -> Text:
+    return ending(record.reason, record.exit_code) if record.reason else plain(record.phase, "green")
 
 
 def finding_rows(found: Iterable[Finding]) -> list[tuple[RenderableType, RenderableType]]:
@@ -93,8 +86,8 @@ def finding_rows(found: Iterable[Finding]) -> list[tuple[RenderableType, Rendera
 def describe(record: Record, now: Sample | None = None) -> Table:
     """One sandbox: its limits, its use and its findings."""
     usage, given = record.usage, record.size
-    state = outcome(record)
-    if (seconds := lifetime(record)) is not None:
+    state = state_of(record)
+    if (seconds := record.lifetime) is not None:
         state.append(f" after {format_duration(seconds)}")
     if record.message:
         state.append_text(plain(f". {record.message}", "not bold default"))

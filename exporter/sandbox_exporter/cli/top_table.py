@@ -9,7 +9,7 @@ from rich.text import Text
 from sandbox_exporter.cli import terminal
 from sandbox_exporter.cli.terminal import UNKNOWN, plain
 from sandbox_exporter.fleet.overview import Row
-from sandbox_exporter.model import Record, Severity
+from sandbox_exporter.model import Severity
 from sandbox_exporter.text import printable
 
 # None keeps the server's order.
@@ -133,12 +133,7 @@ class Layout:
             _Column("", "", bar, lambda row: _bar(row.cpu_pct, bar)),
             _Column(" CPU", "MEAN", 9, lambda row: _against(*_cores(row), 4)),
             _Column("", "", bar, lambda row: _bar(row.memory_pct, bar)),
-            _Column(
-                "MEMORY",
-                "  PEAK",
-                13,
-                lambda row: _against(*_memory(row), 6),
-            ),
+            _Column("MEMORY", "  PEAK", 13, lambda row: _against(*_memory(row), 6)),
             _Column(
                 "THR", "THR", 4, lambda row: Text(share(row.throttled_pct), "" if row.throttled_pct else "dim"), True
             ),
@@ -171,9 +166,7 @@ class Layout:
 
     def _verdict(self, row: Row, width: int) -> Text:
         if row.reason:
-            outcome = terminal.outcome(
-                Record(id=row.id, phase="terminated", reason=row.reason, exit_code=row.exit_code)
-            )
+            outcome = terminal.ending(row.reason, row.exit_code)
             outcome.align("left", 10)
             return Text.assemble(outcome, (f"{short_age(row.ended_ms, self._now_ms):>5}", "dim"))
         found = " ".join(row.findings)

@@ -22,10 +22,14 @@ class CgroupKeys:
     def of(self, path: str | None, inode: int | None) -> str:
         return f"{self._boot_id}:{inode or 0}:{os.fsencode(path or '').hex()}"
 
+    @staticmethod
+    def parse(key: str) -> tuple[str, int, str]:
+        boot_id, inode, path = key.split(":")
+        return boot_id, int(inode), os.fsdecode(bytes.fromhex(path))
+
     def still_runs(self, key: str) -> bool:
-        boot_id, inode, encoded = key.split(":")
-        path = os.fsdecode(bytes.fromhex(encoded))
-        same_cgroup = not path or (inode_of(path) == int(inode) and peek(path, "populated") != 0)
+        boot_id, inode, path = self.parse(key)
+        same_cgroup = not path or (inode_of(path) == inode and peek(path, "populated") != 0)
         return boot_id == self._boot_id and same_cgroup
 
 

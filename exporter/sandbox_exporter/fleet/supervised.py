@@ -15,6 +15,7 @@ from sandbox_exporter.analysis.life import Life
 from sandbox_exporter.clock import Clock, from_iso
 from sandbox_exporter.config import Config
 from sandbox_exporter.discovery.notifier import MODIFY, Watch
+from sandbox_exporter.fleet.cgroups import CgroupKeys
 from sandbox_exporter.fleet.fleet import Fleet
 from sandbox_exporter.fleet.sandbox import Sandbox, Tally
 from sandbox_exporter.fleet.tracker import Context
@@ -245,8 +246,8 @@ class Supervised:
             return None if outer.final else outer
         for sandbox in self._fleet.live.values():
             if sandbox.cgroup_key:
-                _, inode, path = sandbox.cgroup_key.split(":")
-                if int(inode) in progress.enclosing_cgroups or not path:  # with no path, it is the whole machine
+                _, inode, path = CgroupKeys.parse(sandbox.cgroup_key)
+                if inode in progress.enclosing_cgroups or not path:  # with no path, it is the whole machine
                     return sandbox
         return None
 
@@ -272,7 +273,7 @@ class Supervised:
         if progress.latest.at >= run.latest.at:
             self._take(run, progress)
         run.refresh, run.stirred = lambda now: None, lambda: False
-        run.emptied_at = run.life.started + from_iso(record.ended_at or "") - from_iso(record.started_at or "")
+        run.emptied_at = run.life.started + (record.lifetime or 0)
         if enclosure := self._enclosure_of.pop(run, None):
             enclosure.release(run)
         self._fleet.finish(run, record)

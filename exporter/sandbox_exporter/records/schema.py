@@ -1,4 +1,4 @@
-"""The formats of `records.db`, each as the statements that make it from the one before. A released one never changes."""
+"""The formats of `records.db`, each as the statements that make it from the last. A released one never changes."""
 
 _FORMAT_1 = (
     """CREATE TABLE records (

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from sandbox_exporter.analysis.snapshot import IncompleteReading, snapshot
+from sandbox_exporter.analysis.snapshot import LEAST_SPAN_SECONDS, IncompleteReading, snapshot
 from sandbox_exporter.client import Client, Refused, Unreachable
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.inspection import read
@@ -18,7 +18,6 @@ Feed = Iterator[dict[str, Any] | None]
 Say = Callable[[str], None]
 
 ENDED = "The sandbox has ended."
-_FIRST_SPAN_SECONDS = 0.2  # CPU use is a rate, so the first snapshot waits for a second reading
 _SILENCE_SECONDS = 10
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 5.0
 _MOST_STRAY_LINES = 1000
@@ -26,7 +25,7 @@ _MOST_STRAY_LINES = 1000
 
 def local(target: Target, interval: float, say: Say) -> Feed:
     earlier = read(target, time.monotonic())
-    due, peak, started = earlier.at + min(interval, _FIRST_SPAN_SECONDS), 0, False
+    due, peak, started = earlier.at + min(interval, LEAST_SPAN_SECONDS), 0, False
     while True:
         time.sleep(max(due - time.monotonic(), 0))
         try:

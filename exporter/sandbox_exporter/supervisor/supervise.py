@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from sandbox_exporter import credentials
 from sandbox_exporter.analysis.life import Life, new_uid
-from sandbox_exporter.analysis.span import between
-from sandbox_exporter.analysis.threads import thread_caps
+from sandbox_exporter.analysis.span import is_freeing
+from sandbox_exporter.analysis.threads import needs_caps, thread_caps
 from sandbox_exporter.config import Config
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.model import Ending, Identity, Record, Sample, Size, finite
+from sandbox_exporter.model import Ending, Identity, Record, Size
 from sandbox_exporter.sources.files import read_optional
 from sandbox_exporter.sources.procfs import host_cpus
 from sandbox_exporter.supervisor import cgroup
@@ -27,7 +27,6 @@ from sandbox_exporter.supervisor.process_tree import ProcessTree
 from sandbox_exporter.supervisor.processes import next_signal
 from sandbox_exporter.supervisor.streams import Streams
 from sandbox_exporter.supervisor.verdict import judge
-from sandbox_exporter.units import MIB
 
 ID_VARIABLE = "SANDBOX_RUN_ID"
 _FIRST_PAUSE_SECONDS, _PAUSE_SECONDS = 0.02, 0.25  # between readings: it doubles from one to the other
@@ -217,7 +216,7 @@ class _Run:
         first = self._enclosure.read(time.monotonic())
         if first is None:
             raise UserError(f"the cgroup {self._cgroup} was removed as soon as it was made; try again")
-        self._first = self._latest = self._second_began = first
+        self._first = self._latest = first
         self._life, self._started_at = Life(first, first.at), time.time()
 
     def _take_reading(self, now: float) -> None:
@@ -225,15 +224,12 @@ class _Run:
         if sample is None:
             return
         kills, self._latest = life.oom_kills, sample
-        life.observe(sample)
-        if now - self._second_began.at >= 1:
-            life.observe_cores(between(self._second_began, sample).cores or 0)
-            self._second_began = sample
+        life.observe_often(sample)
         if life.oom_kills and life.oom_kills != kills:
             self._killed_at = now
             self._ledger.announce(self.progress())
             return
-        if now - self._killed_at >= _AFTERMATH_SECONDS and not _is_freeing(previous, sample):
+        if now - self._killed_at >= _AFTERMATH_SECONDS and not is_freeing(previous, sample):
             life.outlive_kills()
         self._ledger.publish(self.progress())
 
@@ -245,11 +241,6 @@ class _Run:
         environ = {name: value for name, value in given.items() if name.removesuffix("_FILE") not in ours}
         environ |= {**self._job.variables, ID_VARIABLE: self._job.identity.id}
         cores = min(self._first.cpu_capacity or host_cpus(), len(os.sched_getaffinity(0)))
-        if self._job.caps_threads and (finite(self._first.cpu_limit) or cores < host_cpus()):
+        if self._job.caps_threads and needs_caps(self._first, cores, host_cpus()):
             environ |= thread_caps(cores, environ)
         return environ
-
-
-def _is_freeing(earlier: Sample, later: Sample) -> bool:
-    """A large victim takes seconds to hand back its memory."""
-    return (later.memory_usage or 0) < (earlier.memory_usage or 0) - MIB

@@ -10,6 +10,7 @@ from aiohttp import web
 from sandbox_exporter.fleet.monitor import Monitor
 from sandbox_exporter.fleet.sandbox import Sandbox
 from sandbox_exporter.model import PHASES, REASONS, Record
+from sandbox_exporter.text import spelt_as_in
 from sandbox_exporter.web import answers
 from sandbox_exporter.web.access import Access
 from sandbox_exporter.web.answers import Refusal
@@ -178,7 +179,7 @@ class SandboxRoutes:
 
 
 def _one_of(given: str | None, choices: tuple[str, ...], name: str) -> str | None:
-    chosen = next((choice for choice in choices if given and choice.lower() == given.lower()), None)
+    chosen = spelt_as_in(choices, given or "")
     if given and not chosen:
         raise Refusal(400, f"{name} must be one of {', '.join(choices)}")
     return chosen

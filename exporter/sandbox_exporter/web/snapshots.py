@@ -5,14 +5,13 @@ import asyncio
 import msgspec
 from aiohttp import web
 
-from sandbox_exporter.analysis.snapshot import IncompleteReading
+from sandbox_exporter.analysis.snapshot import LEAST_SPAN_SECONDS, IncompleteReading
 from sandbox_exporter.fleet.monitor import Monitor
 from sandbox_exporter.fleet.sandbox import ATTENTION_SECONDS, Sandbox
 from sandbox_exporter.web.answers import failed_reading
 from sandbox_exporter.web.streams import Channel, Streams
 
 _FRESH_SECONDS = 0.01  # requests this close together share a reading
-_LEAST_SPAN_SECONDS = 0.2  # CPU use is a rate, so the very first snapshot waits for a second reading
 _encode = msgspec.json.Encoder().encode
 
 
@@ -48,8 +47,8 @@ class Snapshots:
             return body
         sandbox.refresh(now)
         sandbox.attended_until = max(sandbox.attended_until, now + ATTENTION_SECONDS)
-        if now - sandbox.measured_since < _LEAST_SPAN_SECONDS:
-            await asyncio.sleep(sandbox.measured_since + _LEAST_SPAN_SECONDS - now)
+        if now - sandbox.measured_since < LEAST_SPAN_SECONDS:
+            await asyncio.sleep(sandbox.measured_since + LEAST_SPAN_SECONDS - now)
             sandbox.refresh(now := self._clock.monotonic())
         if sandbox.emptied_at is not None:
             raise Ended
