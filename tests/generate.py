@@ -1,13 +1,10 @@
 """`make generate`: rewrites the committed files that come from code."""
 
-from pathlib import Path
-
 from grafana.generator import render as dashboards
 from sandbox_exporter.alerting import render as rules
 from sandbox_exporter.exposition import reference
+from tests.support import ROOT
 from tests.web import openapi
-
-ROOT = Path(__file__).parent.parent
 
 
 def documents():

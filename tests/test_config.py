@@ -6,8 +6,8 @@ from msgspec.structs import astuple
 from sandbox_exporter import units, yaml_file
 from sandbox_exporter.config import Config, Section
 from sandbox_exporter.errors import UserError
+from sandbox_exporter.units import MIB
 
-MIB = 1 << 20
 CLEAN = (
     "thresholds:\n  scale_up_cpu_pct: 60\nquotas:\n  no:\n    sandboxes: 10\n    cpu: 500m\n    memory: 2Gi\ncaps:\n"
 )

@@ -5,15 +5,13 @@ import shutil
 import subprocess
 import sys
 import urllib.request
-from pathlib import Path
 
 import pytest
 
+from tests.support import ROOT
 from tests.support.daemons import Daemon
 from tests.support.exporter import environment
 from tests.support.waiting import free_port
-
-ROOT = Path(__file__).parent.parent
 
 
 @pytest.mark.timeout(400)

@@ -5,8 +5,8 @@ from sandbox_exporter.analysis import autoscale
 from sandbox_exporter.analysis.life import Life
 from sandbox_exporter.config import Thresholds
 from sandbox_exporter.model import Sample
+from sandbox_exporter.units import MIB
 
-MIB = 1 << 20
 CALM = Sample(100, "cgroup2", cpu_usage=19.0, cpu_limit=2, cpu_visible=2, cpu_capacity=2, memory_limit=100 * MIB)
 FULL = {"memory_usage": 100 * MIB, "memory_peak": 100 * MIB, "memory_max_events": 9000}
 

@@ -11,11 +11,10 @@ import pytest
 
 from sandbox_exporter.units import MIB
 from tests.supervisor import runs
-from tests.supervisor.runs import runner, until  # noqa: F401
+from tests.supervisor.runs import until
 from tests.support.exporter import cli
 from tests.support.waiting import eventually
 
-# ruff: noqa: F811
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 
 

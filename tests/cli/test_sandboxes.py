@@ -7,10 +7,10 @@ import subprocess
 import pytest
 
 from tests.supervisor import runs
-from tests.supervisor.runs import runner, until  # noqa: F401
+from tests.supervisor.runs import until
 from tests.support.exporter import COMMAND, cli
+from tests.support.waiting import free_port
 
-# ruff: noqa: F811
 ADMIN = {"SANDBOX_EXPORTER_ADMIN_TOKEN": "admin-token"}
 
 
@@ -85,3 +85,9 @@ def test_a_sandbox_that_ended_while_the_exporter_was_down_is_lost(runner, serve,
 def test_reading_makes_no_state_folder(runner):
     assert runner.sandboxes("list", "--json").stdout == "[]\n"
     assert not runner.state.exists()
+
+
+def test_a_token_for_loopback_never_goes_to_a_proxy(serve):
+    url = serve(env=ADMIN).url
+    proxy = {"http_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": "", "NO_PROXY": ""}
+    assert cli("sandboxes", "list", "--url", url, "--json", env=ADMIN | proxy).stdout == "[]\n"

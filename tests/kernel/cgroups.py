@@ -12,7 +12,6 @@ from tests.support import guest
 from tests.support.waiting import eventually
 
 ROOT = Path("/sys/fs/cgroup")
-MIB = 1 << 20
 SPIN = "while :; do :; done"
 HOG = "/bin/busybox tail /dev/zero"
 SLEEP = "/bin/busybox sleep"

@@ -12,17 +12,14 @@ import pytest
 import sandbox_exporter.supervisor.user_scope  # noqa: F401  another user may not be able to import it
 from sandbox_exporter.cli.main import main
 from sandbox_exporter.supervisor.cgroup import remove
+from tests.kernel.cgroups import HOG, MIB, ROOT, SPIN
 from tests.supervisor import runs
 from tests.support.exporter import cli
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.programs("busybox"), pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")]
 
-ROOT = Path("/sys/fs/cgroup")
-MIB = 1 << 20
 NOBODY = 65534
-HOG = "busybox tail /dev/zero"
-SPIN = "while :; do :; done"
 
 
 def become(inside, user):

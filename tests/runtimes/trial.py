@@ -96,7 +96,7 @@ def final_records(serving, count):
     return serving.records()
 
 
-def judge(title, planned, records, witness, scrape, *, outcome=lambda plan: plan.outcome):
+def judge(title, planned, records, witness, scrape):
     """`planned` is by the id that each plan's record should have."""
     kept = {"records": records, "kernel": {key: vars(last) for key, last in witness.last.items()}, "plans": planned}
     Path(os.environ["GUEST_OUT"], f"{title}.json").write_text(json.dumps(kept))
@@ -104,7 +104,7 @@ def judge(title, planned, records, witness, scrape, *, outcome=lambda plan: plan
     wrong = [
         (record["id"], record["reason"], record["exit_code"], record["message"])
         for record in records
-        if record["id"] not in planned or (record["reason"], record["exit_code"]) != outcome(planned[record["id"]])
+        if record["id"] not in planned or (record["reason"], record["exit_code"]) != planned[record["id"]].outcome
     ]
     stayed, unequal = 0, []
     for record in records:

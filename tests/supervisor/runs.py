@@ -9,7 +9,6 @@ import traceback
 from pathlib import Path
 
 import psutil
-import pytest
 
 from sandbox_exporter.cli.main import main
 from sandbox_exporter.records.database import Database
@@ -104,12 +103,6 @@ class Runner:
         for process in self._started:
             with process:
                 process.kill()
-
-
-@pytest.fixture
-def runner(tmp_path):
-    with contextlib.closing(Runner(tmp_path)) as made:
-        yield made
 
 
 def until(name):

@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+from tests.supervisor.runs import Runner
 from tests.support.exporter import Exporter
 from tests.support.tree import Tree
 
@@ -11,6 +12,12 @@ from tests.support.tree import Tree
 @pytest.fixture
 def tree(tmp_path):
     return Tree(tmp_path / "cgroup")
+
+
+@pytest.fixture
+def runner(tmp_path):
+    with contextlib.closing(Runner(tmp_path)) as made:
+        yield made
 
 
 @pytest.fixture

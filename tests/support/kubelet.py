@@ -31,7 +31,6 @@ sandbox_image = "{pause}"
 disable_apparmor = true
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"
-options = {{ SystemdCgroup = {systemd} }}
 """
 
 
@@ -58,12 +57,11 @@ class Kubelet:
     """Use it in a `with`. It takes its pods from `api`, an ApiServer on port 443, or else runs static pods.
 
     A static pod is called NAME-node, and cannot use secrets, config maps or a service account.
-    `driver="systemd"` needs a running systemd. `settings` are keys of KubeletConfiguration.
     """
 
-    def __init__(self, folder, *, api=None, driver="cgroupfs", **settings):
+    def __init__(self, folder, *, api=None):
         refuse_the_host()
-        self.folder, self._api, self._driver, self._settings = Path(folder), api, driver, settings
+        self.folder, self._api = Path(folder), api
         self._manifests = self.folder / "manifests"
         self._manifests.mkdir(parents=True)
 
@@ -132,8 +130,7 @@ class Kubelet:
 
     def _containerd(self):
         config = self.folder / "containerd.toml"
-        systemd = json.dumps(self._driver == "systemd")
-        config.write_text(CONTAINERD_CONFIG.format(folder=self.folder, pause=images.BUSYBOX, systemd=systemd))
+        config.write_text(CONTAINERD_CONFIG.format(folder=self.folder, pause=images.BUSYBOX))
         return [staged("containerd"), "--config", config]
 
     def _kubelet(self):
@@ -143,7 +140,7 @@ class Kubelet:
             "kind": "KubeletConfiguration",
             "containerRuntimeEndpoint": f"unix://{SOCKET}",
             "staticPodPath": str(self._manifests),
-            "cgroupDriver": self._driver,
+            "cgroupDriver": "cgroupfs",
             "address": "127.0.0.1",
             "readOnlyPort": 10255,
             # Its other port would take a certificate, which is slow to make under emulation.
@@ -157,7 +154,7 @@ class Kubelet:
             "evictionHard": {"memory.available": "50Mi"},
             "imageGCHighThresholdPercent": 100,
         }
-        config.write_text(json.dumps(settings | self._settings))
+        config.write_text(json.dumps(settings))
         command = [staged("kubelet"), f"--config={config}", f"--hostname-override={NODE}", f"--node-ip={NODE_ADDRESS}"]
         command += [f"--root-dir={self.folder}/kubelet", f"--cert-dir={self.folder}/pki"]
         return command + ([f"--kubeconfig={self._api.kubeconfig}"] if self._api else [])

@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-MIB = 1 << 20
+from sandbox_exporter.units import MIB
 
 
 def keyed(**values):

@@ -16,7 +16,8 @@ from sandbox_exporter.web import app
 from sandbox_exporter.web.access import Access
 from sandbox_exporter.web.connections import Connections
 from sandbox_exporter.web.streams import Streams
-from tests.generate import ROOT, documents
+from tests.generate import documents
+from tests.support import ROOT
 from tests.support.exporter import cli
 
 SPEC = yaml.safe_load((ROOT / "docs/openapi.yaml").read_text())
@@ -49,7 +50,7 @@ def test_every_answer_is_as_described(tree, serve):
     exporter = serve(env={"SANDBOX_EXPORTER_ADMIN_TOKEN": "admin", "SANDBOX_EXPORTER_TOKEN": "read"})
     tree.oom("jobs/dead")
     exporter.ended("dead")
-    cli("run", "--state-dir", exporter.state_dir, "--", "echo", "hello")
+    cli("run", "--no-cgroup", "--state-dir", exporter.state_dir, "--", "echo", "hello")
     records = exporter.records()
     assert len(records) == 3
     seen = set()

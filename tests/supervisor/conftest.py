@@ -1,1 +1,0 @@
-from tests.supervisor.runs import runner  # noqa: F401
