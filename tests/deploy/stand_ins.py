@@ -11,7 +11,9 @@ from pathlib import Path
 
 from sandbox_exporter import __version__
 from tests.deploy import shipped
+from tests.stack.servers import ALERTMANAGER_TEMPLATES, alertmanager_templates
 from tests.support import ROOT, images
+from tests.support.programs import program
 
 EXPORTER = f"sandbox-exporter:{__version__}"
 PYTHON = f"python{sysconfig.get_python_version()}"
@@ -41,6 +43,15 @@ def python_base(path, name):
         tools = images.layer({"wheels": folder / "wheels", f"{_LIBRARY}/site-packages/pip": pip})
     environment = ["PATH=/usr/local/bin:/bin", "PIP_NO_INDEX=1", "PIP_FIND_LINKS=/wheels"]
     return images.write(path, name, [images.busybox_layer(), _python_layer(), tools], Env=environment)
+
+
+def of_program(path, name, called, files=None):
+    layer = images.layer({f"bin/{called}": program(called), **_libraries(program(called)), **(files or {})})
+    return images.write(path, name, [images.busybox_layer(), layer], Entrypoint=[called])
+
+
+def alertmanager(path, name):
+    return of_program(path, name, "alertmanager", {ALERTMANAGER_TEMPLATES: alertmanager_templates()})
 
 
 def _python_layer():

@@ -1,4 +1,4 @@
-"""The Compose file and the systemd unit. tests/runtimes runs both for real."""
+"""The Compose file and the systemd unit. tests/runtimes runs both."""
 
 import http.client
 import socket

@@ -19,6 +19,7 @@ from tests.support.waiting import free_port
 
 ALERTS = ROOT / "alerts"
 WEBHOOK_PORT = 44780
+ALERTMANAGER_TEMPLATES = "/usr/share/prometheus/alertmanager"
 
 
 def fetch(url, data=None, headers=()):
@@ -83,15 +84,19 @@ class Prometheus(_Server):
         return self.get("rules")["groups"]
 
 
+def alertmanager_templates():
+    return Path(f"{Path(program('alertmanager')).parents[2]}{ALERTMANAGER_TEMPLATES}")
+
+
 def _alertmanager_in(folder):
     """Debian's build reads its built-in templates from a fixed place, which only installing the package fills.
 
     That would need root and start a service. So an unpacked one runs as a copy that looks in its working folder.
     """
-    binary, fixed = Path(program("alertmanager")), "/usr/share/prometheus/alertmanager"
+    binary, fixed = Path(program("alertmanager")), ALERTMANAGER_TEMPLATES
     if not binary.is_relative_to(TOOLS):
         return binary
-    for template in Path(f"{binary.parents[2]}{fixed}").glob("*.tmpl"):
+    for template in alertmanager_templates().glob("*.tmpl"):
         shutil.copy(template, folder)
     copy = folder / "alertmanager"
     copy.write_bytes(binary.read_bytes().replace(fixed.encode(), b".".ljust(len(fixed), b"/")))

@@ -12,10 +12,12 @@ import pytest
 import yaml
 from pytest import approx
 
+from tests.deploy.shipped import output
 from tests.grafana.viewer import DASHBOARDS, Viewer
 from tests.stack.mixed_fleet import HOSTILE, ODD, STORM, TOKEN, MixedFleet
 from tests.stack.servers import Prometheus
-from tests.support import ROOT
+from tests.support import ROOT, docs
+from tests.support.daemons import finding
 from tests.support.exporter import environment
 from tests.support.programs import program
 from tests.support.tree import MIB
@@ -77,6 +79,17 @@ def test_the_notifications_command_finds_the_sandbox(fleet, tmp_path, workload):
     found = subprocess.run(["sh", "-c", command], env=environment(variables), cwd=tmp_path, capture_output=True)
     assert {(each["workload"], each["reason"]) for each in json.loads(found.stdout)} == {(workload, "OOMKilled")}
     assert not list(tmp_path.iterdir())
+
+
+def test_the_runbooks_commands_work(fleet, tmp_path):
+    """All but those that need a cluster or a journal."""
+    lines = {line for block in docs.blocks("runbooks.md") for line in block.splitlines()}
+    variables = {"URL": fleet.exporters[0].url, "PROMETHEUS": fleet.prometheus.url, "SANDBOX_EXPORTER_TOKEN": TOKEN}
+    variables |= {"WORKLOAD": HOSTILE, "SANDBOX": HOSTILE, "XDG_STATE_HOME": str(tmp_path)}
+    variables["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), finding("promtool", "curl")["PATH"]])
+    for line in sorted(lines):
+        if not line.startswith(("kubectl", "journalctl")):
+            output("bash", "-c", line, env=environment(variables), cwd=tmp_path)
 
 
 def test_a_killed_child_and_a_quota_over_two_nodes_are_notified(fleet):

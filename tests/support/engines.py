@@ -60,12 +60,12 @@ class Engine:
         return json.loads(self.request("POST", f"/containers/{name}/wait"))["StatusCode"]
 
 
-def docker(folder, *, driver="cgroupfs", prefix=()):
+def docker(folder, *flags, driver="cgroupfs", prefix=()):
     """Use it in a `with`. `prefix` goes before the engine's command."""
     # The sockets under the second folder need a short path.
     command = [*prefix, staged("dockerd"), f"--data-root={folder}/data", f"--exec-root=/run/docker-{driver}"]
     command += [f"--host=unix://{folder}/api.sock", f"--pidfile={folder}/pid", "--bridge=none", "--iptables=false"]
-    return _running([*command, f"--exec-opt=native.cgroupdriver={driver}"], folder, finding(*DOCKER))
+    return _running([*command, *flags, f"--exec-opt=native.cgroupdriver={driver}"], folder, finding(*DOCKER))
 
 
 def podman(folder, *, driver="cgroupfs", prefix=()):
