@@ -5,7 +5,7 @@ import errno
 import os
 import resource
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import accumulate, compress, repeat
 from operator import ne
 from typing import Any, NamedTuple
@@ -32,6 +32,7 @@ class Table:
         self.files = files
         self.fields = [field for file in files for field in file.fields]
         self.names = [file.name for file in files]
+        self.encoded_names = list(map(os.fsencode, self.names))
         self.sizes = [file.max_bytes for file in files]
         ends = list(accumulate(len(file.fields) for file in files))
         self.indexes = range(len(files))
@@ -135,7 +136,7 @@ class CgroupFiles:
     __del__ = close
 
     def _read_as_before(self) -> list[bytes | int] | None:
-        """With no Python between the system calls. None where a file has appeared, gone or failed."""
+        """The quick way. None where a file has appeared, gone or failed."""
         if self._absent and any(os.access(f"{self.path}/{self._table.names[each]}", os.F_OK) for each in self._absent):
             return None
         descriptors: list[int] = self._held or []
@@ -155,7 +156,8 @@ class CgroupFiles:
     def _open_all(self, descriptors: list[int]) -> None:
         folder = self._open_folder()
         try:
-            descriptors.extend(map(partial(os.open, dir_fd=folder), self._present.names, repeat(_READING)))
+            for name in self._present.encoded_names:
+                descriptors.append(os.open(name, _READING, dir_fd=folder))
         finally:
             os.close(folder)
         if self._budget.spare >= len(descriptors):
