@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -67,14 +68,17 @@ def test_a_full_cache_a_burst_of_throttling_idleness_and_a_restart_notify_nobody
     reader = stack.top.child("cache").child("reader", SMALL | {"memory.max": "24M"})
     reader.start(f"/bin/busybox cat {program('prometheus')} >/dev/null; {sleep}")
     spinner = stack.top.child("burst").child("spinner", {"cpu.max": "20000 100000"})
-    spinner.start(f"/bin/busybox timeout 25 /bin/busybox sh -c '{SPIN}'; {sleep}")
+    spinner.start(sleep)
+    burst = spinner.start(SPIN)
     stack.top.child("idle").child("asleep", SMALL | {"cpu.max": "50000 100000"}).start(sleep)
 
     def until(query):
         eventually(lambda: stack.prometheus.query(query), 150, interval=2)
 
+    # The burst lasts until one evaluation has seen it. One of a fixed length could fall between two.
+    until('ALERTS{alertname="SandboxCPUThrottledSeverely", sandbox="spinner"}')
+    os.kill(burst, signal.SIGKILL)
     until('sandbox_memory_usage_bytes{sandbox="reader"} / sandbox_memory_limit_bytes > 0.9')
-    until('max_over_time(ALERTS{alertname="SandboxCPUThrottledSeverely", sandbox="spinner"}[1h])')
     stack.exporter.stop()
     until("up == 0")
     stack.exporter = stack.serve()
