@@ -6,8 +6,9 @@ import sys
 import tempfile
 import time
 
+from sandbox_exporter.units import MIB
 from tests.benchmarks.common import cpu_seconds, fetch
-from tests.kernel.cgroups import MIB, SLEEP, Cgroup
+from tests.kernel.cgroups import SLEEP, Cgroup
 from tests.support import guest, kubelet, programs
 from tests.support.exporter import Exporter
 

@@ -12,7 +12,8 @@ import pytest
 from sandbox_exporter.sources.base import Gone
 from sandbox_exporter.sources.files import Descriptors
 from sandbox_exporter.sources.locate import locate
-from tests.kernel.cgroups import HOG, MIB, SLEEP, Cgroup, blank_disk
+from sandbox_exporter.units import MIB
+from tests.kernel.cgroups import HOG, SLEEP, Cgroup, blank_disk
 from tests.support.exporter import Exporter
 from tests.support.waiting import eventually
 

@@ -8,7 +8,8 @@ from itertools import islice
 
 import pytest
 
-from tests.kernel.cgroups import HOG, MIB, SLEEP, SPIN, Cgroup, blank_disk
+from sandbox_exporter.units import MIB
+from tests.kernel.cgroups import HOG, SLEEP, SPIN, Cgroup, blank_disk
 from tests.support.exporter import COMMAND, Exporter, cli, environment, events
 from tests.support.waiting import eventually
 

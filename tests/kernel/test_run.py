@@ -12,7 +12,8 @@ import pytest
 import sandbox_exporter.supervisor.user_scope  # noqa: F401  another user may not be able to import it
 from sandbox_exporter.cli.main import main
 from sandbox_exporter.supervisor.cgroup import remove
-from tests.kernel.cgroups import HOG, MIB, ROOT, SPIN
+from sandbox_exporter.units import MIB
+from tests.kernel.cgroups import HOG, ROOT, SPIN
 from tests.supervisor import runs
 from tests.support.exporter import cli
 from tests.support.waiting import eventually

@@ -9,7 +9,8 @@ import time
 import pytest
 
 from sandbox_exporter.clock import from_iso
-from tests.kernel.cgroups import HOG, MIB, SLEEP, SPIN, Cgroup
+from sandbox_exporter.units import MIB
+from tests.kernel.cgroups import HOG, SLEEP, SPIN, Cgroup
 from tests.support.exporter import Exporter
 from tests.support.waiting import eventually
 
