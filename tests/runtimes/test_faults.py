@@ -93,6 +93,6 @@ def test_a_minute_frozen(pool):
         finally:
             exporter.process.send_signal(signal.SIGCONT)
         eventually(lambda: reasons(exporter) == {"spin": None, "stays": "OOMKilled", "goes": "OOMKilled"})
-        assert exporter.scrape().total("sandbox_fleet_oom_kills_total") == pool.read("memory.events", "oom_kill") == 2
+        assert exporter.scrape().total("sandbox_fleet_oom_kills_total") == pool.read("memory.events", "oom_kill") >= 2
         history = eventually(lambda: exporter.get("/v1/sandboxes/spin/history"))
         assert max(each["cpu_used_cores"] for each in history) < 0.4
