@@ -1,17 +1,31 @@
 """One cgroup v2 sandbox, read together with the limits above it."""
 
 import os
+from operator import itemgetter
 from typing import Any
 from weakref import WeakValueDictionary
 
 from sandbox_exporter.model import UNLIMITED, Sample
 from sandbox_exporter.sources import parsers
 from sandbox_exporter.sources.base import Gone, less
-from sandbox_exporter.sources.files import CgroupFiles, Descriptors, File, Table, inode_of, read_optional
+from sandbox_exporter.sources.files import (
+    SMALL_FILE_BYTES,
+    CgroupFiles,
+    Descriptors,
+    File,
+    Table,
+    inode_of,
+    read_optional,
+)
+
+
+def _keyed(name: str, max_bytes: int = SMALL_FILE_BYTES, **key_by_field: str) -> File:
+    return File(name, parsers.keyed(*key_by_field.values()), tuple(key_by_field), max_bytes)
+
 
 # fmt: off
 FILES = Table(
-    File("cgroup.events", parsers.keyed("populated"), ("populated",)),
+    _keyed("cgroup.events", populated="populated"),
     File("cpu.stat", parsers.cpu_stat(),
          ("cpu_usage", "cpu_periods", "cpu_throttled_periods", "cpu_throttled"), 2048),
     File("cpu.max", parsers.quota, ("cpu_limit",)),
@@ -20,31 +34,31 @@ FILES = Table(
     File("memory.peak", parsers.number, ("memory_peak",)),
     File("memory.max", parsers.limit, ("memory_limit",)),
     File("memory.swap.current", parsers.number, ("memory_swap",)),
-    File("memory.stat",
-         parsers.keyed("anon", "file", "inactive_file", "active_file", "slab_reclaimable", "workingset_refault_file"),
-         ("memory_anon", "memory_file", "memory_inactive_file", "memory_active_file", "memory_slab_reclaimable",
-          "memory_refaults"), 8192),
-    File("memory.events", parsers.keyed("high", "max", "oom", "oom_kill", "oom_group_kill"),
-         ("memory_high_events", "memory_max_events", "memory_oom_events", "oom_kills", "oom_group_kills")),
+    _keyed("memory.stat", 8192, memory_anon="anon", memory_file="file", memory_inactive_file="inactive_file",
+           memory_active_file="active_file", memory_slab_reclaimable="slab_reclaimable",
+           memory_refaults="workingset_refault_file"),
+    _keyed("memory.events", memory_high_events="high", memory_max_events="max", memory_oom_events="oom",
+           oom_kills="oom_kill", oom_group_kills="oom_group_kill"),
     File("cpu.pressure", parsers.pressure, ("cpu_waiting", "cpu_stalled")),
     File("memory.pressure", parsers.pressure, ("memory_waiting", "memory_stalled")),
     File("io.pressure", parsers.pressure, ("io_waiting", "io_stalled")),
     File("pids.current", parsers.number, ("pids",)),
     File("pids.max", parsers.limit, ("pids_limit",)),
-    File("pids.events", parsers.keyed("max"), ("pids_refused",)),
+    _keyed("pids.events", pids_refused="max"),
     File("io.stat", parsers.io_stat, ("io_read", "io_written"), 65536),
 )
 # fmt: on
-_CPU_STAT = 1  # its place in FILES
+_CPU_STAT = FILES.names.index("cpu.stat")
 _LIMITS = FILES.only("cpu.max", "memory.max", "pids.max", "cpuset.cpus.effective")
 _CPU = FILES.only("cpu.stat")
 _MEMORY = FILES.only("memory.current", "memory.stat")
 _PIDS = FILES.only("pids.events")
 
 _at = FILES.fields.index
-_CPU_COUNTERS = slice(_at("cpu_periods"), _at("cpu_throttled") + 1)
-_RECLAIMABLE = slice(_at("memory_inactive_file"), _at("memory_slab_reclaimable") + 1)
-_ANCESTOR_RECLAIMABLE = slice(_MEMORY.fields.index("memory_inactive_file"), _MEMORY.fields.index("memory_refaults"))
+_CPU_COUNTERS = slice(_at("cpu_usage") + 1, _at("cpu_usage") + len(_CPU.fields))  # the rest of cpu.stat
+_RECLAIMABLE = ("memory_inactive_file", "memory_active_file", "memory_slab_reclaimable")
+_own_reclaimable = itemgetter(*map(_at, _RECLAIMABLE))
+_ancestors_reclaimable = itemgetter(*map(_MEMORY.fields.index, _RECLAIMABLE))
 _CPU_LIMIT, _CPU_VISIBLE = _at("cpu_limit"), _at("cpu_visible")
 _MEMORY_USAGE, _MEMORY_LIMIT = _at("memory_usage"), _at("memory_limit")
 _PIDS_LIMIT, _PIDS_REFUSED = _at("pids_limit"), _at("pids_refused")
@@ -125,7 +139,7 @@ class _Ancestor(_Above):
         self.memory_limit, self.memory_headroom = above.memory_limit, above.memory_headroom
         if _binds(memory_limit, UNLIMITED):
             memory = self._memory.read()
-            unreclaimable = less(memory[0], *memory[_ANCESTOR_RECLAIMABLE])
+            unreclaimable = less(memory[0], *_ancestors_reclaimable(memory))
             self.memory_limit = min(memory_limit, above.memory_limit)
             self.memory_headroom = _headroom(memory_limit, unreclaimable, above.memory_headroom)
         self._read_at = now
@@ -174,7 +188,7 @@ class Cgroup2:
         cpu_capacity = cpu_limit if cpu_limit < cpu_visible else cpu_visible
 
         usage, memory_limit = values[_MEMORY_USAGE], values[_MEMORY_LIMIT]
-        inactive, active, slab = values[_RECLAIMABLE]
+        inactive, active, slab = _own_reclaimable(values)
         unreclaimable = less(usage, inactive, active, slab)
         headroom = above.memory_headroom
         if memory_limit is None:

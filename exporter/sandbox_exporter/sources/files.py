@@ -17,6 +17,7 @@ from sandbox_exporter.sources.parsers import Parser
 _UNSUPPORTED = errno.ENOENT
 _UNREADABLE = errno.EIO
 
+SMALL_FILE_BYTES = 400  # small enough for Python's own allocator
 _READING = os.O_RDONLY | os.O_NONBLOCK
 
 
@@ -24,7 +25,7 @@ class File(NamedTuple):
     name: str
     parse: Parser
     fields: tuple[str, ...]
-    max_bytes: int = 400  # small enough for Python's own allocator
+    max_bytes: int = SMALL_FILE_BYTES
 
 
 class Table:
