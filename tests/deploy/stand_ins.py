@@ -46,7 +46,8 @@ def python_base(path, name):
 
 
 def of_program(path, name, called, files=None):
-    layer = images.layer({f"bin/{called}": program(called), **_libraries(program(called)), **(files or {})})
+    users = {name: name for name in ("/etc/passwd", "/etc/group")}
+    layer = images.layer({f"bin/{called}": program(called), **_libraries(program(called)), **users, **(files or {})})
     return images.write(path, name, [images.busybox_layer(), layer], Entrypoint=[called])
 
 

@@ -1,6 +1,7 @@
 """The Compose file and the systemd unit. tests/runtimes runs both."""
 
 import http.client
+import os
 import socket
 import socketserver
 import subprocess
@@ -42,7 +43,7 @@ def test_compose_mounts_the_shipped_files_read_only():
 
 @pytest.fixture
 def gate(tmp_path_factory):
-    """Real nginx on the shipped config, before an engine that notes what reaches it."""
+    """Real nginx on the shipped config and with no capabilities, as in Compose, before an engine that notes what reaches it."""
     folder, reached = tmp_path_factory.mktemp("gate"), []
 
     class Engine(BaseHTTPRequestHandler):
@@ -63,9 +64,10 @@ def gate(tmp_path_factory):
     config = shipped.COMPOSE.with_name("docker-gate.conf").read_text()
     (folder / "conf").write_text(config.replace("/tmp/", f"{folder}/").replace(":/run/", f":{folder}/"))
     (folder / "gate").mkdir()
+    powerless = ["setpriv", "--bounding-set=-all"] if os.geteuid() == 0 else []
     with (
         socketserver.UnixStreamServer(f"{folder}/docker.sock", Engine) as engine,
-        Daemon([program("nginx"), "-e", "stderr", "-c", folder / "conf"], folder / "log") as nginx,
+        Daemon([*powerless, program("nginx"), "-e", "stderr", "-c", folder / "conf"], folder / "log") as nginx,
     ):
         nginx.wait_until(lambda: status("GET", "/"))
         threading.Thread(target=engine.serve_forever, args=(0.05,), daemon=True).start()
