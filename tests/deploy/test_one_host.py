@@ -43,7 +43,7 @@ def test_compose_mounts_the_shipped_files_read_only():
 
 @pytest.fixture
 def gate(tmp_path_factory):
-    """Real nginx on the shipped config and with no capabilities, as in Compose, before an engine that notes what reaches it."""
+    """Real nginx on the shipped config, with no capabilities, before an engine that notes what reaches it."""
     folder, reached = tmp_path_factory.mktemp("gate"), []
 
     class Engine(BaseHTTPRequestHandler):
