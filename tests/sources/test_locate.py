@@ -1,5 +1,7 @@
 import os
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from sandbox_exporter.errors import UserError
@@ -56,6 +58,12 @@ def test_with_no_cgroup_of_its_own_the_machine_is_the_sandbox(tree, own):
         sample = own("0::/", mounts).source.read(0)
         assert (sample.source, sample.oom_kills, sample.memory_peak) == ("psutil", None, None)
         assert 0 < sample.memory_unreclaimable <= sample.memory_capacity
+
+
+def test_a_machine_with_no_cache_holds_no_more_than_it_uses(own, monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=100, free=60, available=55))
+    sample = own("0::/", []).source.read(0)
+    assert (sample.memory_usage, sample.memory_unreclaimable) == (40, 40)
 
 
 def v1_host(root):

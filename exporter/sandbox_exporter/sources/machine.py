@@ -76,7 +76,8 @@ class Machine:
             cpu_visible=self._cpus,
             cpu_capacity=self._cpus,
             memory_usage=memory.total - memory.free,
-            memory_unreclaimable=memory.total - memory.available,
+            # With little cache, less is available than free, because the kernel keeps a reserve.
+            memory_unreclaimable=memory.total - max(memory.available, memory.free),
             memory_limit=UNLIMITED,
             memory_capacity=memory.total,
         )
