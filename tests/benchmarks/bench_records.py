@@ -6,15 +6,20 @@ import os
 import statistics
 import tempfile
 import time
+from pathlib import Path
+from urllib.parse import urlencode
 
 from sandbox_exporter.analysis.life import new_uid
 from sandbox_exporter.model import Origin, Record, Size, Usage
 from sandbox_exporter.records.database import Database, Entry
-from tests.benchmarks.common import dice
+from tests.benchmarks.common import connect, dice, fetch
+from tests.support.exporter import Exporter
 
 NO_CAP = 1 << 60
+ROUNDS = 1000
 # Each pair of these is common, and the three never come together.
 NO_MATCH = {"owner": "team-0", "workload": "w0", "reason": "OOMKilled"}
+RARE = NO_MATCH | {"owner": "team-1"}
 
 
 def pod_of(number):
@@ -52,31 +57,50 @@ def fill(folder, count):
     return size
 
 
-def jobs(database, count):
-    fresh = iter([entry(number) for number in range(count, count + 1000)])
-    newer = itertools.cycle([dice.randrange(count // 2, count) for _ in range(5000)])
+def jobs(stack, folder, count):
+    database = stack.enter_context(contextlib.closing(Database.open(folder)))
+    Path(folder, "config.yml").write_text("records: {max_age: 100000d}")
+    exporter = stack.enter_context(Exporter("--config.file", f"{folder}/config.yml", state_dir=folder))
+    connection = stack.enter_context(contextlib.closing(connect(exporter.port)))
+    fresh = iter([entry(number) for number in range(count, count + ROUNDS)])
+    newer = itertools.cycle([dice.randrange(count // 2, count) for _ in range(9 * ROUNDS)])
+
+    def get(path):
+        assert b'"error"' not in fetch(exporter.port, f"/v1/sandboxes{path}", connection)
+
     return {
+        "GET one record": lambda: get(f"/{pod_of(next(newer))}.main"),
+        "GET a page by workload": lambda: get(f"?workload=w3&cursor={next(newer)}"),
+        "GET a page by three filters": lambda: get(f"?{urlencode(RARE)}&limit=10&cursor={next(newer)}"),
         "read one record": lambda: database.newest(f"{pod_of(next(newer))}.main").id,
-        "write one record": lambda: database.save([next(fresh)]),
         "a page by workload": lambda: database.page({"workload": "w3"}, limit=50, cursor=next(newer)),
-        "a page by three filters": lambda: database.page(NO_MATCH | {"owner": "team-1"}, limit=10, cursor=next(newer)),
+        "a page by three filters": lambda: database.page(RARE, limit=10, cursor=next(newer)),
         "the running": lambda: database.page({"phase": "running", "owner": "team-1"}, limit=50),
         "filters that match nothing": lambda: database.page(NO_MATCH, limit=50),
+        "write one record": lambda: database.save([next(fresh)]),
         "prune a batch": lambda: database.prune(before=count, max_bytes=NO_CAP),
     }
 
 
+def read_into_cache(folder):
+    """Or the ratio would be the disk's: some hosts drop file pages within a minute."""
+    with open(f"{folder}/records.db", "rb") as file:
+        while file.read(1 << 20):
+            pass
+
+
 def main():
     with contextlib.ExitStack() as stack:
-        work = []
-        for count in (10_000, 1_000_000):
-            folder = stack.enter_context(tempfile.TemporaryDirectory())
+        folders = {count: stack.enter_context(tempfile.TemporaryDirectory()) for count in (10_000, 1_000_000)}
+        for count, folder in folders.items():
             print(f"{count:,} records: {fill(folder, count):.0f} bytes each")
-            work.append(jobs(stack.enter_context(contextlib.closing(Database.open(folder))), count))
         os.sync()
+        for folder in folders.values():
+            read_into_cache(folder)
+        work = [jobs(stack, folder, count) for count, folder in folders.items()]
         for name in work[0]:
             times = ([], [])
-            for _ in range(20 if "prune" in name else 1000):
+            for _ in range(20 if "prune" in name else ROUNDS):
                 for each, by_name in dice.sample(list(zip(times, work, strict=True)), 2):
                     began = time.perf_counter()
                     by_name[name]()
