@@ -14,6 +14,7 @@ import pytest
 from sandbox_exporter.model import Origin, Record
 from sandbox_exporter.records.database import Database, Entry
 from sandbox_exporter.records.schema import FORMATS
+from tests.support.exporter import cli
 
 NOBODY = 65534
 OF_A_POD = Record(
@@ -83,3 +84,18 @@ def test_a_read_only_copy_opens_whole(old):
         assert_whole(*old)
     finally:
         os.seteuid(user)
+
+
+def test_nothing_needs_a_temporary_folder(old, tmp_path):
+    """The chart and the Compose file give the exporter none that it can write to."""
+    folder, connection = old
+    connection.execute("BEGIN")
+    for number in range(20_000):
+        insert(connection, Record(id=f"{number * 7919 % 20_011:0120}", uid=str(number), phase="running"))
+    connection.execute("UPDATE records SET phase = 'terminated'")
+    connection.execute("COMMIT")
+    untouched = tmp_path.stat().st_mtime_ns
+    done = cli("run", "--no-cgroup", "--state-dir", folder, "--", "true", env={"SQLITE_TMPDIR": str(tmp_path)})
+    assert "cannot keep" not in done.stderr
+    assert connection.execute("SELECT count(*) FROM records").fetchone()[0] < 20_000  # it has pruned
+    assert tmp_path.stat().st_mtime_ns == untouched

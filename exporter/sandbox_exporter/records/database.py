@@ -231,6 +231,7 @@ class Database:
             )
         # With a write-ahead log, NORMAL loses nothing to a crash of the process, and needs no fsync per record.
         self._db.executescript("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
+        self._db.execute("PRAGMA temp_store = MEMORY")  # a container with a read-only root has no temporary folder
         if version == 0:
             self._use_write_ahead_log()
         if version < len(FORMATS):

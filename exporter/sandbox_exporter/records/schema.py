@@ -36,13 +36,13 @@ _ADD_NAMES = "BEGIN INSERT INTO names SELECT * FROM names_of_records WHERE seq =
 # Names are random, so in a large index each removal would rewrite a page of its own. `names` is an index that may
 # lag: pruning leaves its entries behind, and clears them in the order of the pages, from the place in `swept_to`.
 _FORMAT_2 = (
-    "DROP INDEX by_id",
-    "DROP INDEX by_pod",
-    "DROP INDEX by_container",
     "CREATE TABLE names (kind TEXT, name TEXT, seq INTEGER, PRIMARY KEY (kind, name, seq)) WITHOUT ROWID",
     "CREATE TABLE swept_to AS SELECT '' AS kind, '' AS name, 0 AS seq",
     f"CREATE VIEW names_of_records {NAMES_OF_RECORDS}",
-    "INSERT INTO names SELECT * FROM names_of_records ORDER BY kind, name, seq",
+    "INSERT INTO names SELECT * FROM names_of_records",  # in order, from the indexes that it replaces
+    "DROP INDEX by_id",
+    "DROP INDEX by_pod",
+    "DROP INDEX by_container",
     f"CREATE TRIGGER named AFTER INSERT ON records {_ADD_NAMES}",
     f"""CREATE TRIGGER renamed AFTER UPDATE ON records
         WHEN (old.id, old.pod, old.container_id) IS NOT (new.id, new.pod, new.container_id) {_ADD_NAMES}""",
