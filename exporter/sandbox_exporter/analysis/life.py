@@ -43,7 +43,7 @@ class Life:
             # A cgroup's age is a guess, but it is at least old enough to have run and waited this long.
             started = min(started, first.at - max((first.cpu_usage or 0) / first.cpu_visible, first.cpu_waiting or 0))
         self._before = replace(before, at=started) if before else birth(first, started)
-        self._previous = self.known = self._before
+        self._previous = self.known = self._second_began = self._before
         self.cpu_seconds: float | None = None
         self.throttled_seconds: float | None = None
         self.oom_kills: int | None = None
@@ -54,7 +54,7 @@ class Life:
         self.unreclaimable_peak: int | None = None
         self.cache_peak: int | None = None
         self.observe(first)
-        self.known = self._second_began = first
+        self.known = first
 
     @property
     def started(self) -> float:
