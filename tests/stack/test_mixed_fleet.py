@@ -82,13 +82,13 @@ def test_the_notifications_command_finds_the_sandbox(fleet, tmp_path, workload):
 
 
 def test_the_runbooks_commands_work(fleet, tmp_path):
-    """All but those that need a cluster or a journal."""
+    """All but those that need a cluster, a journal or a container engine."""
     lines = {line for block in docs.blocks("runbooks.md") for line in block.splitlines()}
     variables = {"URL": fleet.exporters[0].url, "PROMETHEUS": fleet.prometheus.url, "SANDBOX_EXPORTER_TOKEN": TOKEN}
     variables |= {"WORKLOAD": HOSTILE, "SANDBOX": HOSTILE, "XDG_STATE_HOME": str(tmp_path)}
     variables["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), finding("promtool", "curl")["PATH"]])
     for line in sorted(lines):
-        if not line.startswith(("kubectl", "journalctl")):
+        if not line.startswith(("kubectl", "journalctl")) and "name_source_up" not in line:
             output("bash", "-c", line, env=environment(variables), cwd=tmp_path)
 
 
