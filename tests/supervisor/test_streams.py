@@ -16,6 +16,11 @@ from tests.support.exporter import COMMAND, environment
 from tests.support.waiting import eventually
 
 
+def take_the_terminal():
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Tests started with `&` inherit it as ignored.
+
+
 class Screen:
     def __init__(self, folder, command):
         self.near, self.far = os.openpty()
@@ -28,7 +33,7 @@ class Screen:
             cwd=folder,
             env=environment(),
             start_new_session=True,
-            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+            preexec_fn=take_the_terminal,
         )
 
     def expect(self, text):
