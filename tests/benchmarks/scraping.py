@@ -7,6 +7,7 @@ import sys
 import time
 
 from tests.benchmarks.common import busy_files, connect, cpu_seconds, fetch, overwrite, serve
+from tests.support.exporter import descriptor_limit
 
 # With the tick off, the scrape is the first to read and parse each change, and nothing else is on its bill.
 NO_TICK = (
@@ -29,7 +30,7 @@ def scrape_cost(pid, port, connection=None):
 @contextlib.contextmanager
 def changing_fleet(tree, paths, *, descriptors=None):
     """Gives a function that changes every sandbox's files to those of a step, and then takes the cost of a scrape."""
-    limit = ("sh", "-c", f'ulimit -n {descriptors}; exec "$@"', "sh") if descriptors else ()
+    limit = descriptor_limit(descriptors) if descriptors else ()
     present = {file.name for file in (tree.root / paths[0]).iterdir()}
     with (
         serve(tree, paths, prefix=(*limit, *NO_TICK), timeout=900) as exporter,

@@ -15,12 +15,11 @@ from sandbox_exporter.supervisor.cgroup import remove
 from sandbox_exporter.units import MIB
 from tests.kernel.cgroups import HOG, ROOT, SPIN
 from tests.supervisor import runs
+from tests.support import NOBODY
 from tests.support.exporter import cli
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.programs("busybox"), pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")]
-
-NOBODY = 65534
 
 
 def become(inside, user):

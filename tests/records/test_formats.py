@@ -14,9 +14,9 @@ import pytest
 from sandbox_exporter.model import Origin, Record
 from sandbox_exporter.records.database import Database, Entry
 from sandbox_exporter.records.schema import FORMATS
+from tests.support import NOBODY
 from tests.support.exporter import cli
 
-NOBODY = 65534
 OF_A_POD = Record(
     id="web.main", uid="of-a-pod", phase="running", source=Origin(pod="web", container_id="0123456789abcdef" * 4)
 )

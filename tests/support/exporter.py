@@ -24,6 +24,11 @@ def environment(extra=None):
     return {name: value for name, value in os.environ.items() if not name.startswith(_OURS)} | (extra or {})
 
 
+def descriptor_limit(count):
+    """A prefix for a command."""
+    return ("sh", "-c", f'ulimit -n {count}; exec "$@"', "sh")
+
+
 def cli(*arguments, env=None, timeout=100, **options):
     """Runs a command that ends by itself."""
     command = [*COMMAND, *map(str, arguments)]

@@ -6,9 +6,10 @@ from types import SimpleNamespace
 
 from sandbox_exporter.fleet.health import Health
 from sandbox_exporter.web.connections import STALL_SECONDS, Connections
+from tests.support.exporter import descriptor_limit
 from tests.support.waiting import eventually
 
-FEW_DESCRIPTORS = ("sh", "-c", 'ulimit -n 1024; exec "$@"', "sh")
+FEW_DESCRIPTORS = descriptor_limit(1024)
 
 
 def connect(stack, exporter, sent=b""):
