@@ -74,3 +74,4 @@ def test_compose_carries_a_containers_oom_to_the_webhook(shell):
     assert message["groupLabels"]["alertname"] == "SandboxOOMKilled"
     record = json.loads(fetch("http://127.0.0.1:44772/v1/sandboxes/hog"))
     assert (record["reason"], record["source"]["image"]) == ("OOMKilled", images.BUSYBOX)
+    assert record["reason_source"] == "runtime"
