@@ -8,9 +8,11 @@ import time
 
 import pytest
 
+from tests.deploy.shipped import output
 from tests.discovery.mock_engine import MockEngine
 from tests.discovery.node import PAUSE, Node, id_of, ids, outcome
-from tests.support.exporter import cli
+from tests.support import docs
+from tests.support.exporter import cli, environment
 from tests.support.tree import NEVER_RAN, cpu_stat, memory_events
 from tests.support.waiting import eventually
 
@@ -59,6 +61,12 @@ def running_host(folder, *flags):
 def host(tmp_path_factory):
     with running_host(tmp_path_factory.mktemp("host")) as started:
         yield started
+
+
+def test_the_runbooks_command_shows_the_connection(host):
+    eventually(host.is_connected)
+    shown = output("sh", "-c", docs.block("runbooks.md", "name_source_up"), env=environment({"URL": host.exporter.url}))
+    assert shown == 'sandbox_exporter_name_source_up{source="engine"} 1\n'
 
 
 def test_a_container_older_than_the_exporter_is_named(host):
