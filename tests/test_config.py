@@ -11,6 +11,7 @@ from sandbox_exporter.units import MIB
 CLEAN = (
     "thresholds:\n  scale_up_cpu_pct: 60\nquotas:\n  no:\n    sandboxes: 10\n    cpu: 500m\n    memory: 2Gi\ncaps:\n"
 )
+ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
 
 
 def load(tmp_path, content):
@@ -31,6 +32,13 @@ def test_a_config_as_people_save_it(tmp_path, content):
     config = load(tmp_path, content)
     quota = config.quotas["no"]
     assert (config.thresholds.scale_up_cpu_pct, quota.sandboxes, quota.cpu, quota.memory) == (60, 10, 0.5, 2 << 30)
+
+
+def test_merge_keys_give_way_to_own_keys_and_to_earlier_merges(tmp_path):
+    quotas = load(
+        tmp_path, "quotas:\n a: &a {cpu: 1}\n b: &b {cpu: 2, sandboxes: 5}\n c: {<<: [*a, *b]}\n d: {cpu: 4, <<: *b}"
+    )
+    assert [(each.cpu, each.sandboxes) for each in quotas.quotas.values()] == [(1, None), (2, 5), (1, 5), (4, 5)]
 
 
 def test_the_docs_show_every_default(tmp_path):
@@ -60,6 +68,11 @@ def test_an_empty_config_is_the_default(tmp_path):
         ("- a", "the top level"),
         ("0", "the top level"),
         ("[" * 5000, "nested"),
+        (ALIASES + "? *a12\n: 1", "over 500,000 values"),
+        (ALIASES, "over 500,000 values"),
+        ("quotas: &a {a: *a}", "over 500,000 values"),
+        ("? [a]\n: 1", "line 1: a key is a list"),
+        ("quotas: {a: {<<: 3}}", "`<<` takes a mapping"),
         ("#" * (MIB + 1), "over 1 MiB"),
         (b"\xff\x00\xfe", "UTF-8"),
     ],

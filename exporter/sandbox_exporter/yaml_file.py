@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 16
+MAX_VALUES = 500_000
 _QUANTITIES: dict[type, Callable[[str], float]] = {
     Bytes: units.parse_size,
     Seconds: units.parse_duration,
@@ -45,26 +46,45 @@ def load(path: str, shape: type[T]) -> T:
 
 
 def _parse(content: bytes) -> Any:
-    depth = 0
+    """Checks the size first, as it will be once every alias has been replaced by what it names."""
+    size, sizes, unclosed = 0, {}, []
     for event in yaml.parse(content, yaml.BaseLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH:
-            raise yaml.MarkedYAMLError(problem=f"nested over {MAX_DEPTH} deep", problem_mark=event.start_mark)  # type: ignore[arg-type]
+        if isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append((event.anchor, size))
+            sizes[event.anchor] = MAX_VALUES  # for an alias inside what it names
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = unclosed.pop()
+            sizes[anchor] = size - before
+        size += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if len(unclosed) > MAX_DEPTH:
+            raise _problem(f"nested over {MAX_DEPTH} deep", event.start_mark)
+        if size > MAX_VALUES:
+            raise _problem(f"over {MAX_VALUES:,} values, counting those that aliases repeat", event.start_mark)
     return yaml.load(content, _Loader)
+
+
+def _problem(text: str, place: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=text, problem_mark=place)
 
 
 class _Loader(yaml.BaseLoader):
     """Keeps every scalar as text, so that the target's type decides: YAML alone reads `010` as 8 and `no` as false."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} is there twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
+        own: dict[str, Any] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise _problem("a key is a list or a mapping", key.start_mark)
+            if key.value in own:
+                raise _problem(f"the key {key.value!r} is there twice", key.start_mark)
+            own[key.value] = self.construct_object(value, deep)
+        merged = own.pop("<<", [])
+        for mapping in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(mapping, dict):
+                raise _problem("`<<` takes a mapping, or a list of mappings", node.start_mark)
+            own = mapping | own
         # A key with no value, such as a section whose lines are commented out, keeps its default.
-        node.value = [(key, value) for key, value in node.value if value.value not in ("", "~", "null")]
-        return super().construct_mapping(node, deep)
+        return {key: value for key, value in own.items() if value not in ("", "~", "null")}
 
 
 def _quantity(kind: type, value: object) -> object:
