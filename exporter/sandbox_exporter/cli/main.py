@@ -5,12 +5,13 @@ because `check` and `env` are started inside sandboxes, where every millisecond 
 """
 
 import argparse
+import contextlib
 import importlib
 import io
 import os
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from sandbox_exporter import __version__
 from sandbox_exporter.errors import UserError
@@ -29,7 +30,27 @@ COMMANDS = {
 }
 
 
+class _StoreOnce(argparse.Action):
+    """argparse would keep the last of two values, and say nothing of the first."""
+
+    _given = False
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, flag: str | None = None) -> None:
+        if self._given and values != getattr(namespace, self.dest):
+            raise argparse.ArgumentError(self, "it cannot be repeated, so give it once")
+        self._given = True
+        setattr(namespace, self.dest, values)
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, _StoreOnce)
+
+    def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
+        sys.stdout.flush()  # here, where a failure to write the help can still be reported
+        super().exit(status, message)
+
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}; see `{self.prog} --help`")
 
@@ -64,11 +85,27 @@ def main(arguments: Sequence[str] | None = None) -> int:
         status: int = args.run(args)
         sys.stdout.flush()
     except UserError as error:
-        print(f"sandbox-exporter: {printable(str(error))}", file=sys.stderr)
-        return 2
+        return _fail(str(error))
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
+        _drop_unwritten_output()
         return 141
+    except OSError as error:  # each command names its own files' errors, which leaves its output's
+        return _fail(f"cannot finish: {error}; check the file or the disk that the output goes to")
     except KeyboardInterrupt:
         return 130
     return status
+
+
+def _fail(message: str) -> int:
+    _drop_unwritten_output()
+    with contextlib.suppress(OSError):
+        print(f"sandbox-exporter: {printable(message)}", file=sys.stderr)
+    return 2
+
+
+def _drop_unwritten_output() -> None:
+    """Python flushes again as it exits, and would report that failure too."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
