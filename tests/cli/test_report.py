@@ -201,6 +201,13 @@ def test_a_timestamp_in_seconds_is_refused(refusal):
     assert "must be Unix milliseconds" in refusal(write("log.jsonl", [row]))
 
 
+@pytest.mark.parametrize(("separator", "padding"), [(", ", ""), (",\n", ""), (",\r\n", "\r\n")])
+def test_an_array_of_records_is_read(report, separator, padding):
+    with open("list.json", "w") as file:
+        file.write(f"[{padding}{separator.join(json.dumps(record(name)) for name in 'abc')}{padding}]\n")
+    assert (report("list.json")["runs"], report("list.json")["problems"]) == (3, [])
+
+
 def test_standard_input():
     data = gzip.compress("".join(json.dumps(record(name, 2000)) + "\n" for name in "abc").encode())
     output = subprocess.check_output([sys.executable, "-m", "sandbox_exporter", "report", "--json", "-"], input=data)

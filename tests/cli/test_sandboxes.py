@@ -1,11 +1,18 @@
 """`sandboxes`, on a state folder and through an exporter."""
 
+import contextlib
 import json
 import os
 import subprocess
+import sys
+import tracemalloc
 
 import pytest
 
+from sandbox_exporter.cli.main import main
+from sandbox_exporter.model import Record
+from sandbox_exporter.records.database import Database, Entry
+from sandbox_exporter.units import MIB
 from tests.supervisor import runs
 from tests.supervisor.runs import until
 from tests.support.exporter import COMMAND, cli
@@ -91,3 +98,35 @@ def test_a_token_for_loopback_never_goes_to_a_proxy(serve):
     url = serve(env=ADMIN).url
     proxy = {"http_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": "", "NO_PROXY": ""}
     assert cli("sandboxes", "list", "--url", url, "--json", env=ADMIN | proxy).stdout == "[]\n"
+
+
+def test_list_asks_every_exporter_and_names_one_that_is_down(tree, serve):
+    urls = []
+    for name in ("a", "b"):
+        tree.add(f"{name}/in-{name}")
+        urls += ["--url", serve("--discover", f"{name}/*").url]
+    whole = cli("sandboxes", "list", "--json", *urls)
+    assert (whole.returncode, [each["id"] for each in json.loads(whole.stdout)]) == (0, ["in-b", "in-a"])
+    report = json.loads(cli("report", "--json", "-", input=whole.stdout).stdout)
+    assert (report["runs"], report["counts"]["still_running"], report["problems"]) == (0, 2, [])
+
+    down = f"127.0.0.1:{free_port()}"
+    part = cli("sandboxes", "list", "--url", down, *urls)
+    assert (part.returncode, len(part.stdout.splitlines())) == (1, 3)
+    assert f"the list is incomplete: cannot reach http://{down}" in part.stderr
+
+
+@pytest.mark.parametrize("flags", [["--json"], []])
+def test_a_whole_list_is_streamed(runner, flags, monkeypatch):
+    with contextlib.closing(Database.open(str(runner.state))) as database:
+        database.save(Entry(Record(id=f"{n:0200}", uid=str(n), phase="terminated"), 0) for n in range(12_000))
+    arguments = ["sandboxes", "list", "--state-dir", str(runner.state), *flags, "--limit"]
+    with open(runner.folder / "list", "w") as output:
+        monkeypatch.setattr(sys, "stdout", output)
+        main([*arguments, "1"])  # for the imports
+        tracemalloc.start()
+        main([*arguments, "0"])
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert (runner.folder / "list").read_text().count("\n") >= 12_000
+    assert peak < 2 * MIB

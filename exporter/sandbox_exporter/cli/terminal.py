@@ -1,9 +1,11 @@
 """How every command looks. Text from sandboxes goes through `plain`, so it is never markup or an escape sequence."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
+from rich.cells import cell_len
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
@@ -14,6 +16,7 @@ from sandbox_exporter.units import format_cores, format_duration, format_size
 
 UNKNOWN = "-"
 SEVERITY_STYLES: dict[Severity, str] = {"critical": "bold red", "warning": "yellow", "info": "cyan"}
+_BATCH_ROWS = 250
 _REASON_STYLES = {"OOMKilled": "bold red", "Failed": "red", "Timeout": "yellow", "Lost": "yellow"}
 
 
@@ -46,6 +49,28 @@ def table(*headings: str, right: Sequence[str] = ()) -> Table:
     for heading in headings:
         result.add_column(heading, justify="right" if heading in right else "left", no_wrap=True)
     return result
+
+
+def table_lines(
+    headings: Sequence[str], rows: Iterable[Sequence[str | Text]], *, right: Sequence[str], colour: bool = False
+) -> Iterator[str]:
+    """A table of any length, with no cell cut short. A column widens where a later batch of rows needs it to."""
+    widths, remaining = [0] * len(headings), chain([[Text(heading, "bold") for heading in headings]], rows)
+    output = console()
+
+    def padded(cell: str | Text, text: str, heading: str, width: int) -> str:
+        gap = " " * (width - cell_len(text))
+        if colour and isinstance(cell, Text):
+            with output.capture() as styled:
+                output.print(cell, end="", soft_wrap=True)
+            text = styled.get()
+        return gap + text if heading in right else text + gap
+
+    while batch := list(islice(remaining, _BATCH_ROWS)):
+        texts = [[printable(str(cell)) for cell in row] for row in batch]
+        widths = [max(width, *map(cell_len, column)) for width, *column in zip(widths, *texts, strict=True)]
+        for row, its_texts in zip(batch, texts, strict=True):
+            yield "  ".join(map(padded, row, its_texts, headings, widths)).rstrip() + "\n"
 
 
 def facts(rows: Iterable[tuple[RenderableType, RenderableType]]) -> Table:

@@ -93,7 +93,7 @@ async def _top(args: argparse.Namespace) -> None:
     async with _feed(args, once=once) as feed:
         overview = await feed.overview()
         if once:
-            print(*top_table.plain_lines(choice.of_live(overview.sandboxes)), sep="\n")
+            sys.stdout.writelines(top_table.plain_lines(choice.of_live(overview.sandboxes)))
         else:
             await interact(console, feed, Screen(overview, choice))
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from rich.cells import cell_len
 from rich.text import Text
 
 from sandbox_exporter.cli import terminal
@@ -89,16 +88,13 @@ def _kills(row: Row) -> str:
 
 def plain_lines(rows: Iterable[Row]) -> Iterator[str]:
     """For a pipe: nothing is cut short or left blank."""
-    table = [("SANDBOX", "WORKLOAD", "CPU", "QUOTA", "THROT", "MEMORY", "LIMIT", "OOM", "FINDINGS")]
-    for row in rows:
-        names = printable(row.id), printable(row.workload)
-        found = printable(",".join(row.findings)) or UNKNOWN
-        table.append((*names, *_cores(row), share(row.throttled_pct), *_memory(row), _kills(row), found))
-    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
-    for *cells, findings in table:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=False)]
-        padded = (cell + gap if at < 2 else gap + cell for at, (cell, gap) in enumerate(zip(cells, gaps, strict=True)))
-        yield "  ".join((*padded, findings))
+    numbers = ("CPU", "QUOTA", "THROT", "MEMORY", "LIMIT", "OOM")
+
+    def cells(row: Row) -> tuple[str, ...]:
+        found = ",".join(row.findings) or UNKNOWN
+        return row.id, row.workload, *_cores(row), share(row.throttled_pct), *_memory(row), _kills(row), found
+
+    return terminal.table_lines(("SANDBOX", "WORKLOAD", *numbers, "FINDINGS"), map(cells, rows), right=numbers)
 
 
 class _Column(NamedTuple):

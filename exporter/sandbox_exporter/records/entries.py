@@ -1,7 +1,8 @@
 """Reads a file of records, rollouts or recorded snapshots. Its first good line says which it is."""
 
+import codecs
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -12,6 +13,7 @@ from sandbox_exporter.records.recordings import Reading
 from sandbox_exporter.records.rollouts import Rollout
 
 Entry = Record | Rollout | Reading
+Found = tuple[int, Entry, bool]  # the line's number, what it holds, and whether that is an element of a list
 NOUNS: dict[type[Entry], str] = {Record: "record", Rollout: "rollout", Reading: "snapshot"}
 _MOST_BAD_FIRST_LINES = 1000
 
@@ -48,24 +50,36 @@ class Parser:
 
 def entries(
     path: str, complain: Callable[[int, str], None], advance: Callable[[int], None] = lambda _: None
-) -> Iterator[tuple[int, Entry]]:
-    """Each good line with its number. `complain` gets the number and the fault of each bad one."""
+) -> Iterator[Found]:
+    """Each good line. `complain` gets the number and the fault of each bad one."""
     parser, number, bad, any_good = Parser(), 0, 0, False
     try:
         for number, line in enumerate(jsonl.lines(path, advance), start=1):
-            try:
-                entry = parser.parse(line)
-            except ValueError as error:
-                complain(number, str(error))
-                bad += 1
-                if bad == _MOST_BAD_FIRST_LINES and not any_good:
-                    raise jsonl.Damaged("no line so far was usable") from error
-                continue
-            if entry is not None:
-                any_good = True
-                yield number, entry
+            for value in _values(line):
+                try:
+                    entry = parser.parse(value)
+                except ValueError as error:
+                    complain(number, str(error))
+                    bad += 1
+                    if bad == _MOST_BAD_FIRST_LINES and not any_good:
+                        raise jsonl.Damaged("no line so far was usable") from error
+                    continue
+                if entry is not None:
+                    any_good = True
+                    yield number, entry, value is not line
     except jsonl.Damaged as error:
         complain(number + 1, f"{error}; the rest of the file is skipped")
+
+
+def _values(line: memoryview) -> Iterable[memoryview]:
+    """The line itself; or its elements, where it is all or part of an array such as `sandboxes list --json` prints."""
+    if bytes(line[-2:]) == b"}\n":
+        return (line,)
+    inside = bytes(line).removeprefix(codecs.BOM_UTF8).strip().removeprefix(b"[").removesuffix(b"]").removesuffix(b",")
+    try:
+        return map(memoryview, msgspec.json.decode(b"[%b]" % inside, type=list[msgspec.Raw]))
+    except (ValueError, RecursionError):
+        return (memoryview(inside) if inside.endswith(b"}") else line,)
 
 
 def _loaded(line: bytes) -> dict[str, Any] | None:
@@ -80,16 +94,15 @@ def _loaded(line: bytes) -> dict[str, Any] | None:
     except RecursionError as error:
         raise ValueError("nested too deeply") from error
     except json.JSONDecodeError as error:
-        if remedy := {"{": "jq -c .", "[": "jq -c '.[]'"}.get(text.strip()):
-            raise ValueError(f"indented JSON; put one object on each line with `{remedy}`") from error
+        if text.strip() == "{":
+            raise ValueError("indented JSON; put one object on each line with `jq -c`") from error
         if error.msg == "Extra data":
             raise ValueError(f"the line goes on at column {error.pos + 1}; end each object with LF or CRLF") from error
         if error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated"):
             raise ValueError("cut off") from error
         raise ValueError(f"not valid JSON at column {error.pos + 1}") from error
     if not isinstance(row, dict):
-        remedy = "; unwrap it with `jq -c '.[]'`" if isinstance(row, list) else ""
-        raise ValueError(f"not a JSON object{remedy}")
+        raise ValueError("not a JSON object")
     return row
 
 

@@ -18,7 +18,7 @@ from sandbox_exporter.clock import from_iso
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import Record
 from sandbox_exporter.records import rollouts
-from sandbox_exporter.records.entries import NOUNS, Entry, entries
+from sandbox_exporter.records.entries import NOUNS, Found, entries
 from sandbox_exporter.records.jsonl import STANDARD_INPUT
 from sandbox_exporter.records.recordings import Reading, Recording
 from sandbox_exporter.records.rollouts import Observation, Rollout
@@ -78,14 +78,14 @@ class Gathering:
         self._unfinished: dict[object, Record] = {}
 
     def read_files(self, paths: Iterable[str], advance: Callable[[int], None]) -> None:
-        record_files: list[tuple[Input, Iterable[tuple[int, Entry]]]] = []
+        record_files: list[tuple[Input, Iterable[Found]]] = []
         for path in paths:
             source = Input(from_path(path), "empty", 0)
             self._inputs.append(source)
             # A look at the first line, after which a file is closed: there may be one for each of 10,000 sandboxes.
             if path != STANDARD_INPUT and os.path.isfile(path):
                 first = next(entries(path, lambda *_: None), None)
-                found: Iterable[tuple[int, Entry]] = self._entries(path, source, advance)
+                found: Iterable[Found] = self._entries(path, source, advance)
             else:
                 piped = self._entries(path, source, advance)
                 first = next(piped, None)
@@ -93,13 +93,13 @@ class Gathering:
             if first and isinstance(first[1], Record):
                 record_files.append((source, found))
             elif first and isinstance(first[1], Reading):
-                self._read_recording(source, (cast(Reading, entry) for _, entry in found))
+                self._read_recording(source, (cast(Reading, each[1]) for each in found))
             else:
-                self._read_rollouts(cast(Rollout, entry) for _, entry in found)
+                self._read_rollouts(cast(Rollout, each[1]) for each in found)
                 self.rollout_files += [path] if first else []
         for source, found in record_files:
-            for number, record in found:
-                self._take(cast(Record, record), source.name, number, keep_unfinished=True)
+            for number, record, listed in found:
+                self._take(cast(Record, record), source.name, number, keep_unfinished=not listed)
 
     def read_records(self, name: str, records: Iterable[Record]) -> None:
         """From a state folder or an exporter."""
@@ -138,7 +138,7 @@ class Gathering:
             self._add(task, [self._settled(each, task, workloads[agent, each.role]) for each in sandboxes])
         return self._totals.report(kill_share, self._inputs, self._counts, self._problems)
 
-    def _entries(self, path: str, source: Input, advance: Callable[[int], None]) -> Iterator[tuple[int, Entry]]:
+    def _entries(self, path: str, source: Input, advance: Callable[[int], None]) -> Iterator[Found]:
         for found in entries(path, lambda line, text: self._complain(source.name, line, text), advance):
             if not source.entries:
                 source.kind = f"{NOUNS[type(found[1])]}s"
@@ -169,7 +169,7 @@ class Gathering:
             self._add(None, [Seen(recording.last.workload or "recordings", ending, run)])
 
     def _take(self, record: Record, name: str, line: int, *, keep_unfinished: bool) -> None:
-        """An unfinished record in a file is a `check` at the end of a job. In a live exporter it is a job half done."""
+        """An unfinished record on its own line is a `check` at the end of a job. In a list it is a job half done."""
         try:
             seen = _seen(record)
         except ValueError as error:

@@ -1,0 +1,117 @@
+"""Where `sandboxes` finds records: an exporter, or the state folder."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Mapping
+
+from sandbox_exporter.client import Client, sandbox_path
+from sandbox_exporter.errors import UserError
+from sandbox_exporter.model import Record
+from sandbox_exporter.records.database import Database
+from sandbox_exporter.records.leases import mark_lost
+from sandbox_exporter.sources.procfs import boot_id
+from sandbox_exporter.supervisor.folder import NOT_A_RUN, POLL_SECONDS, RunFolder, Runs, is_run
+from sandbox_exporter.supervisor.sweep import sweep
+
+_LONGEST_WAIT_SECONDS = 20
+
+
+class FromExporter:
+    def __init__(self, url: str, *, admin: bool) -> None:
+        self._client = Client(url, admin=admin)
+
+    def records(self, filters: Mapping[str, str]) -> Iterator[Record]:
+        return self._client.records(**filters)
+
+    def get(self, name: str) -> Record:
+        return self._client.request(sandbox_path(name), Record)
+
+    def wait(self, record: Record, seconds: float) -> Record:
+        body = {"timeout_ms": round(1000 * min(seconds, _LONGEST_WAIT_SECONDS))}
+        return self._client.request(sandbox_path(record.id, "/wait"), Record, method="POST", body=body)
+
+    def output(self, record: Record, *, follow: bool) -> Iterator[bytes]:
+        path = sandbox_path(record.id, "/logs?follow=true" if follow else "/logs")
+        yield from self._client.stream(path, timeout=None if follow else 30)
+        if follow and self.wait(record, 5).phase != "terminated":
+            raise UserError(f"{self._client.url} closed the stream before the run ended; ask again")
+
+    def terminate(self, record: Record) -> None:
+        self._client.request(sandbox_path(record.id, "/terminate"), Record, method="POST")
+
+    def delete(self, record: Record) -> None:
+        self._client.request(sandbox_path(record.id), object, method="DELETE")
+
+    def close(self) -> None:
+        pass
+
+
+class FromFolder:
+    def __init__(self, state_dir: str) -> None:
+        self._runs = Runs(state_dir)
+        database = Database.open_existing(state_dir)
+        self._database = database or Database(":memory:")
+        if database:
+            self._settle()
+
+    def records(self, filters: Mapping[str, str]) -> Iterator[Record]:
+        cursor = None
+        while True:
+            records, cursor = self._database.page(filters, limit=200, cursor=cursor)
+            yield from map(self._current, records)
+            if cursor is None:
+                return
+
+    def get(self, name: str) -> Record:
+        if record := self._database.newest(name):
+            return self._current(record)
+        raise UserError(f"{self._runs.state_dir} has no sandbox {name}; see `sandboxes list`, or give --url")
+
+    def wait(self, record: Record, seconds: float) -> Record:
+        time.sleep(min(seconds, POLL_SECONDS))
+        if not (is_run(record) and RunFolder(self._runs, record.id).is_supervised()):
+            self._settle()
+        return self._current(self._database.get(record.uid) or self.get(record.id))
+
+    def output(self, record: Record, *, follow: bool) -> Iterator[bytes]:
+        folder = self._folder(record)
+        reader = folder.open_output()
+        if reader is None:
+            yield self._database.output(record.uid) or b""
+            return
+        with contextlib.closing(reader):
+            while follow and folder.is_supervised():
+                yield reader.read()
+                time.sleep(POLL_SECONDS)
+            yield reader.read()
+
+    def terminate(self, record: Record) -> None:
+        self._folder(record).ask_to_stop()
+
+    def delete(self, record: Record) -> None:
+        if record.phase != "terminated":
+            raise UserError(f"{record.id} is still running; only an ended record can be deleted")
+        self._database.delete(record.uid)
+        self._runs.ring(deleted=True)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _folder(self, record: Record) -> RunFolder:
+        if not is_run(record):
+            raise UserError(NOT_A_RUN)
+        return RunFolder(self._runs, record.id)
+
+    def _current(self, record: Record) -> Record:
+        progress = self._folder(record).progress() if is_run(record) and not record.reason else None
+        return progress.record if progress else record
+
+    def _settle(self) -> None:
+        sweep(self._database, self._runs)
+        mark_lost(self._database, self._runs.state_dir, _still_runs)
+
+
+def _still_runs(cgroup_key: str) -> bool:
+    from sandbox_exporter.fleet.cgroups import CgroupKeys  # slow to import, and needed only while `serve` is down
+
+    return CgroupKeys(boot_id("/proc")).still_runs(cgroup_key)
