@@ -826,6 +826,9 @@ components:
             memory_peak_sampled: false
             memory_unreclaimable_peak_bytes: null
             memory_cache_peak_bytes: null
+            memory_swap_peak_bytes: null
+            memory_need_at_least_bytes: null
+            memory_need_at_most_bytes: null
             oom_kills: null
             exact: true
             source: null
@@ -938,6 +941,21 @@ components:
           - type: 'null'
           default: null
         memory_cache_peak_bytes:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          default: null
+        memory_swap_peak_bytes:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          default: null
+        memory_need_at_least_bytes:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          default: null
+        memory_need_at_most_bytes:
           anyOf:
           - type: integer
           - type: 'null'
@@ -1065,6 +1083,11 @@ components:
         mem_peak_sampled:
           type: boolean
           default: false
+        mem_need_at_most_mib:
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
         oom_kills:
           anyOf:
           - type: integer

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from sandbox_exporter.analysis.endings import judge_by_cgroup
+from sandbox_exporter.analysis.findings import with_note_on_visible_cpus
 from sandbox_exporter.analysis.life import Life, new_uid
 from sandbox_exporter.analysis.snapshot import why_incomplete
 from sandbox_exporter.clock import Clock
@@ -42,4 +43,5 @@ def inspect(target: Target, thresholds: Thresholds) -> tuple[Record, Sample]:
         found=life.findings(thresholds, oom_killed=ending is not None and ending.reason == "OOMKilled"),
         ending=ending,
     )
-    return replace(record, ended_at=None), sample  # one reading cannot tell when it ended
+    found = with_note_on_visible_cpus(record.findings, sample)
+    return replace(record, findings=found, ended_at=None), sample  # one reading cannot tell when it ended

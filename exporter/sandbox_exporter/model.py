@@ -49,6 +49,7 @@ class Sample(Struct, frozen=True, array_like=True, gc=False):
     memory_headroom: float | None = None
     # Set where an ancestor owns the quota: the CPU time of everything that shares it.
     cpu_quota_usage: float | None = None
+    memory_swap_peak: int | None = None
 
     # From here on the order is that of `sources.cgroup2.FILES`, which fills the fields by position.
     populated: int | None = None  # 1 while any process is in it
@@ -68,6 +69,7 @@ class Sample(Struct, frozen=True, array_like=True, gc=False):
     memory_active_file: int | None = None
     memory_slab_reclaimable: int | None = None
     memory_refaults: int | None = None
+    memory_reclaimed: int | None = None  # pages taken from it, whether dropped or swapped out
     memory_high_events: int | None = None
     memory_max_events: int | None = None
     memory_oom_events: int | None = None
@@ -141,6 +143,10 @@ class Usage(Struct, frozen=True, kw_only=True):
     memory_peak_sampled: bool = False  # the highest reading, for want of the kernel's own peak
     memory_unreclaimable_peak_bytes: int | None = None  # the highest reading, so a lower bound
     memory_cache_peak_bytes: int | None = None  # the highest reading of what could be reclaimed
+    memory_swap_peak_bytes: int | None = None
+    # Its need is the most that it held at once in unreclaimable memory and swap. The readings put it in this range.
+    memory_need_at_least_bytes: int | None = None
+    memory_need_at_most_bytes: int | None = None
     oom_kills: int | None = None
     exact: bool = True  # false where the last reading came too late
     source: SourceName | None = None
@@ -203,6 +209,7 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     mem_swap_mib: float | None = None
     mem_peak_mib: float | None = None
     mem_peak_sampled: bool = False
+    mem_need_at_most_mib: float | None = None  # over its life so far
     oom_kills: int | None = None
     pressure_cpu_pct: float | None = None
     pressure_memory_pct: float | None = None

@@ -25,7 +25,10 @@ def judged(thresholds=Thresholds(), **values):  # noqa: B008
         ({"cpu_usage": 0.01, "cpu_throttled": 0.05}, {}),
         # An idle sandbox is not throttled by the quota that its busy siblings use up.
         ({"cpu_usage": 0.001, "cpu_quota_usage": 50, "cpu_throttled": 50}, {}),
-        ({"cpu_visible": 64}, {"cpu_fanout": "info"}),
+        ({"cpu_visible": 64}, {}),
+        ({"cpu_visible": 64, "cpu_throttled": 57}, {"cpu_throttled": "critical", "cpu_fanout": "warning"}),
+        ({"cpu_visible": 64, "cpu_limit": 0.5, "cpu_throttled": 19}, {"cpu_throttled": "critical"}),  # one thread
+        ({"cpu_visible": 64, "cpu_quota_usage": 76, "cpu_throttled": 76}, {"cpu_throttled": "critical"}),  # one of four
         ({"cpu_limit": 1.5}, {}),
         ({"cpu_waiting": 40, "cpu_stalled": 40}, {"cpu_starved": "warning"}),
         ({"cpu_usage": 0.5, "cpu_waiting": 2, "cpu_stalled": 2}, {}),

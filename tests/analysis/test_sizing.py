@@ -93,19 +93,26 @@ def test_runs_under_a_raised_limit_settle_what_the_old_one_hid():
     assert memory(before + [run(50, limit_mib=4096)] * 400).limit_bytes is None
 
 
-@pytest.mark.parametrize(
-    ("peak", "held", "cache", "fields", "need"),
-    [
-        pytest.param(1024, 200, 824, {}, 200, id="cache filled the limit"),
-        pytest.param(1024, 200, None, {}, 200, id="the same, from a record with no cache peak"),
-        pytest.param(900, 20, 10, {}, 890, id="a spike fell between readings"),
-        pytest.param(900, 2, None, BRIEF, 900, id="a brief run was hardly sampled"),
-        pytest.param(900, None, None, {}, 900, id="only the kernel's peak"),
-    ],
-)
-def test_page_cache_is_not_need(peak, held, cache, fields, need):
-    usage = {"memory_unreclaimable_peak_bytes": held and held * MIB, "memory_cache_peak_bytes": cache and cache * MIB}
-    assert run(peak, usage=usage, **fields).memory_need == need * MIB
+def test_cache_that_no_reading_shows_at_the_peak_is_not_taken_off():
+    usage = {"memory_unreclaimable_peak_bytes": 20 * MIB, "memory_cache_peak_bytes": 2970 * MIB}
+    sizing = memory([run(3072, limit_mib=None, usage=usage)] * 300)
+    assert (sizing.limit_bytes, sizing.candidates[0].killed_pct_at_least) == (3584 * MIB, 0)
+    assert "cannot tell their need from page cache" in sizing.advice[-1]
+
+
+def test_a_limit_that_cache_filled_is_not_raised():
+    assert memory([run(1024, usage={"memory_unreclaimable_peak_bytes": 20 * MIB})] * 300).limit_bytes == 1024 * MIB
+
+
+def test_a_sampled_peak_gives_no_number_and_says_how_to_measure():
+    sizing = memory([run(110, limit_mib=None, usage={"memory_peak_sampled": True})] * 300)
+    assert (sizing.limit_bytes, sizing.request_bytes, sizing.trial_limit_bytes) == (None, None, None)
+    assert ("only sampled" in sizing.advice[0], "To measure" in sizing.advice[1]) == (True, True)
+
+
+def test_a_run_whose_end_was_missed_can_raise_a_limit_but_not_vouch_for_one():
+    sizing = memory([run(100)] * 59 + [run(700, usage={"exact": False})] * 400)
+    assert (sizing.limit_bytes, sizing.kill_pct_at_most) == (896 * MIB, 5)
 
 
 def test_a_killed_child_makes_the_peak_a_lower_bound():
@@ -113,7 +120,7 @@ def test_a_killed_child_makes_the_peak_a_lower_bound():
 
 
 def test_a_kill_far_below_its_own_limit_does_not_blame_that_limit():
-    assert run(100, reason="OOMKilled").memory_need == 100 * MIB
+    assert run(100, reason="OOMKilled").least_need == 100 * MIB
 
 
 def test_unmeasured_runs_are_never_taken_for_small_ones():
@@ -148,6 +155,11 @@ def test_fan_out_gets_caps_and_no_higher_limit():
 def test_throttling_without_fan_out_gets_the_cores_that_it_waited_for():
     sizing = cpu([run(size={"cpu": 0.25, "visible_cpus": 1}, usage={"cpu_throttled_seconds": 60})] * 30)
     assert (sizing.limit_cores, sizing.fanout_runs) == (0.75, 0)
+
+
+def test_one_thread_under_half_a_cpu_gets_a_whole_one():
+    sizing = cpu([run(size={"cpu": 0.5, "visible_cpus": 64}, usage={"cpu_throttled_seconds": 29})] * 30)
+    assert (sizing.limit_cores, sizing.fanout_runs) == (1, 0)
 
 
 def test_a_mean_alone_supports_a_request_but_no_cpu_limit():

@@ -5,15 +5,20 @@ import subprocess
 import sys
 from contextlib import closing
 from html.parser import HTMLParser
+from pathlib import Path
 
 import msgspec
 import pytest
 import yaml
 
+import sandbox_exporter
 from sandbox_exporter.cli.main import main
 from sandbox_exporter.model import Record
 from sandbox_exporter.records.database import Database, Entry
+from sandbox_exporter.reporting import matches
 from tests.reporting.made_up import record, rollout, sandbox, unreachable, write
+from tests.support.tree import MIB, memory
+from tests.support.waiting import free_port
 
 HOSTILE = '<script>alert(1)</script>"\x1b[31m[bold]`x`\n'
 
@@ -70,6 +75,8 @@ def test_rollouts_alone_give_the_census_with_their_failures_twin(report):
         ([sandbox("a", "oom")], 1, 0),
         ([sandbox("a", "failed", exit_code=137)], 0, 1),
         ([sandbox("a", "failed", exit_code=-9)], 0, 1),
+        ([sandbox("a", "failed", exit_code=-1)], 0, 1),
+        ([sandbox("a", "failed", exit_code=-1, error_type="timeout")], 0, 0),
         ([sandbox("a", "failed", error_type="SandboxBackendUnreachableError")], 0, 1),
         ([sandbox("a", "timeout", exit_code=137)], 0, 0),
         ([sandbox("a", "sandbox_error", exit_code=137, error_type="TimeoutError")], 0, 0),
@@ -148,6 +155,48 @@ def test_the_state_folder_is_the_default_and_a_run_counts_once(report):
     assert (report()["runs"], report()["counts"]["still_running"]) == (2, 1)
     assert report("more.jsonl")["runs"] == 4
     assert report("more.jsonl", "--with-state")["endings"] == {"completed": 3, "oom": 1}
+
+
+def test_each_owner_gets_its_own_answer(report):
+    needs = {"a": 110, "b": 3072}
+    keep(
+        *(record(f"{owner}{n}", need, limit_mib=None, owner=owner) for owner, need in needs.items() for n in range(30))
+    )
+    limits = {each["owner"]: each["resources"]["limits"]["memory"] for each in report("--html", "page")["workloads"]}
+    assert limits == {"a": "128Mi", "b": "3584Mi"}
+    assert all(f"swe (owner {owner})" in Path("page").read_text() for owner in needs)
+
+
+def test_an_exporter_that_is_down_is_named_in_a_report_on_the_rest(tree, serve, capsys):
+    tree.add("jobs/a")
+    exporter, down = serve(), f"http://127.0.0.1:{free_port()}"
+    tree.oom("jobs/a")
+    exporter.ended("a")
+    assert main(["report", "--json", "--html", "page", "--url", down, "--url", exporter.url]) == 1
+    out, err = capsys.readouterr()
+    assert json.loads(out)["oom"]["count"] == 1
+    assert all(f"cannot reach {down}" in text for text in (out, err, Path("page").read_text()))
+    assert main(["report", "--url", down]) == 2
+
+
+def test_rollouts_that_reached_no_file_weigh_on_the_limit(report):
+    """NeMo Gym writes no row for a rollout that was killed, and lists all that it planned in a file of their own."""
+    planned = [{"_ng_task_index": n // 4, "_ng_rollout_index": n % 4} for n in range(60)]
+    write("run.jsonl", [rollout("t", sandbox(str(n), peak_memory_mib=100), **planned[n]) for n in range(50)])
+    assert report("run.jsonl")["workloads"][0]["memory"]["limit_bytes"] == 112 << 20
+    write("run_materialized_inputs.jsonl", planned)
+    write("run_failures.jsonl", [planned[50] | {"_ng_failure_class": "agent_run_error"}])
+    result = report("run.jsonl")
+    assert (result["runs"], result["counts"]["rollouts_without_result"]) == (50, 10)
+    assert result["workloads"][0]["memory"]["limit_bytes"] is None
+
+
+def test_an_id_that_many_rollouts_reuse_is_sorted_out_once(report, monkeypatch):
+    keep(*(record(f"slot{n % 4}", uid=str(n), task=f"t{n}") for n in range(400)))
+    write("run.jsonl", [rollout(f"t{n}", sandbox(f"slot{n % 4}")) for n in range(400)])
+    looked_at, only = [], matches._only
+    monkeypatch.setattr(matches, "_only", lambda records: looked_at.extend(records) or only(records))
+    assert (report("run.jsonl")["counts"]["joined"], len(looked_at)) == (400, 800)
 
 
 def test_filters(report):
@@ -272,7 +321,23 @@ def test_no_output_overwrites_an_input(refusal):
         assert "overwrites nothing" in refusal("run.jsonl", "--write-rollouts", out)
     assert "would overwrite" in refusal("run.jsonl", "--html", "link")
     assert "would overwrite" in refusal("--html", "run.jsonl")
+    assert "would overwrite" in refusal("--html", write("a.ndjson", [record("a")]), write("b.ndjson", [record("b")]))
     assert lines_of("run.jsonl") == before
+    assert [main(["report", "a.ndjson", "--html", "page"]) for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("files", "least_mib"),
+    [
+        pytest.param(memory(20 * MIB, cache=2970 * MIB, peak=3072 * MIB), 3072, id="the cache may have come later"),
+        pytest.param(memory(255 * MIB) | {"memory.swap.current": 240 * MIB, "memory.max": 256 * MIB}, 495, id="swap"),
+    ],
+)
+def test_one_late_check_is_sized_by_the_most_that_it_can_have_needed(tree, report, files, least_mib):
+    tree.add("box", files)
+    checked = msgspec.to_builtins(sandbox_exporter.check(cgroupfs=str(tree.root), cgroup="box"))
+    (workload,) = report(write("runs.jsonl", [checked | {"uid": str(n)} for n in range(300)]))["workloads"]
+    assert least_mib * MIB <= workload["memory"]["limit_bytes"] < 1.4 * least_mib * MIB
 
 
 def test_a_recording_is_one_run_with_its_statistics(report):
@@ -283,5 +348,5 @@ def test_a_recording_is_one_run_with_its_statistics(report):
     result = report(write("log.jsonl", rows))
     assert result["inputs"][0]["statistics"]["cpu_used_pct"]["mean"] == 30
     (workload,) = result["workloads"]
-    assert workload["memory"]["need_bytes"]["max"]["value"] == 600 << 20
+    assert workload["memory"]["need_bytes"] == {}  # execd's snapshots do not tell need from page cache
     assert (workload["runs"], workload["cpu"]["peak_cores"]["max"]["value"], workload["resources"]) == (1, 2.4, {})

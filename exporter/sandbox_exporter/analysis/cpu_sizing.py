@@ -9,6 +9,7 @@ from msgspec import Struct
 from sandbox_exporter.analysis.runs import Run
 from sandbox_exporter.analysis.sizing import FEWEST_RUNS, Percentile, percentiles
 from sandbox_exporter.analysis.statistics import percentile
+from sandbox_exporter.analysis.threads import cores_wanted, fans_out
 from sandbox_exporter.units import format_cores
 
 _SERVED_PCT = 95  # of runs, whose busiest second fits under the limit
@@ -19,7 +20,7 @@ class CpuSizing(Struct, frozen=True, kw_only=True):
     mean_cores: dict[str, Percentile]
     peak_cores: dict[str, Percentile]  # the busiest second
     throttled_runs: int
-    fanout_runs: int  # the throttled runs whose tools saw more CPUs than the quota
+    fanout_runs: int  # the throttled runs that ran more tasks than their quota explains
     current_limit_cores: float | None  # the commonest
     request_cores: float | None
     limit_cores: float | None
@@ -70,11 +71,11 @@ class CpuUse:
         self._peaks.add(peak, throttled)
         if not throttled:
             wanted = limit if peak is None else peak  # a limit that did not bind was enough
-        elif limit and run.fans_out:
+        elif limit and fans_out(limit, visible, cores_wanted(limit, used, lost)):
             self._fanout += 1
-            wanted = limit
+            wanted = max(limit, 1)  # threads are capped at one or more
         else:
-            wanted = limit and min(limit * (used + lost) / used, visible or math.inf)
+            wanted = limit and min(cores_wanted(limit, used, lost), visible or math.inf)
         if wanted is not None:
             self._wanted.append(wanted)
 
@@ -102,7 +103,7 @@ class CpuUse:
         advice = []
         if self._fanout:
             advice.append(
-                f"{self._fanout:,} of {runs:,} runs were throttled while their tools saw more CPUs than the quota. "
+                f"{self._fanout:,} of {runs:,} runs were throttled by running more tasks than their quota suits. "
                 "Cap their threads before you raise the CPU limit: use `sandbox-exporter env`, and give a worker count "
                 "to tools that ignore it."
             )

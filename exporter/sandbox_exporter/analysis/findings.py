@@ -1,11 +1,12 @@
 """Findings: what is wrong with a sandbox, the numbers that show it, and what to do."""
 
+import math
 from collections.abc import Iterable
 
 from msgspec import Struct
 
 from sandbox_exporter.analysis.span import Span
-from sandbox_exporter.analysis.threads import fans_out
+from sandbox_exporter.analysis.threads import cores_wanted, fans_out, sees_more_cpus
 from sandbox_exporter.config import Thresholds
 from sandbox_exporter.model import SEVERITIES, Finding, Sample, finite
 from sandbox_exporter.units import format_cores, format_duration, format_size
@@ -15,6 +16,7 @@ _LEAST_THROTTLED_SECONDS = 0.1
 _LEAST_STALLED_SECONDS = 1.0
 _LEAST_STALLED_SHARE = 0.05  # of wall time; a sandbox that is nearly idle loses a large share of very little
 _PAGE_BYTES = 4096  # the smallest page, so the bytes read back are a lower bound
+_FANOUT_ACTION = 'Run `eval "$(sandbox-exporter env)"`, and pass a worker count to tools that ignore the environment.'
 _CEILING_ACTION = "Find the fan-out or runaway code. Raise the memory limit only if the peak is legitimate."
 
 
@@ -47,25 +49,47 @@ def _throttled(evidence: Evidence, thresholds: Thresholds) -> Finding | None:
     if share <= thresholds.throttled_binding_pct:
         return None
     limit = finite(evidence.sample.cpu_limit)
+    action = "Raise the CPU limit, or accept the slower run."
+    if _fanout(evidence, thresholds):
+        action = "Cap parallelism first (`sandbox-exporter env`). Raise the CPU limit only if it is still throttled."
+    elif span.cpu_quota_usage:
+        action = "It shares this quota with others. Raise the quota, or run fewer of them at once."
     return Finding(
         id="cpu_throttled",
         severity="critical" if share > thresholds.throttled_severe_pct else "warning",
         evidence=f"Throttled {share:.0f}% of the time: it waited {format_duration(span.cpu_throttled or 0)} and ran "
         f"{format_duration(span.cpu_usage or 0)}" + (f" under a quota of {format_cores(limit)}." if limit else "."),
-        action="Cap parallelism first (`sandbox-exporter env`). Raise the CPU limit only if it is still throttled.",
+        action=action,
     )
 
 
 def _fanout(evidence: Evidence, thresholds: Thresholds) -> Finding | None:
-    limit, visible = finite(evidence.sample.cpu_limit), evidence.sample.cpu_visible
-    if limit is None or not fans_out(limit, visible):
+    span, limit, visible = evidence.span, finite(evidence.sample.cpu_limit), evidence.sample.cpu_visible
+    if limit is None or not span.cpu_usage or _throttled_pct(span) <= thresholds.throttled_binding_pct:
+        return None
+    own_part = min(span.cpu_usage / span.cpu_quota_usage, 1) if span.cpu_quota_usage else 1
+    wanted = cores_wanted(limit * own_part, span.cpu_usage, span.cpu_throttled or 0)
+    if not fans_out(limit, visible, wanted):
         return None
     return Finding(
         id="cpu_fanout",
-        severity="warning" if _throttled_pct(evidence.span) > thresholds.throttled_binding_pct else "info",
-        evidence=f"Tools see {visible} CPUs, but the quota is {format_cores(limit)}, so workers multiply.",
-        action='Run `eval "$(sandbox-exporter env)"`, and pass a worker count to tools that ignore the environment.',
+        severity="warning",
+        evidence=f"About {max(min(wanted, visible or wanted), math.ceil(limit) + 1):.0f} tasks ran at once under a "
+        f"quota of {format_cores(limit)}, and its tools see {visible} CPUs.",
+        action=_FANOUT_ACTION,
     )
+
+
+def with_note_on_visible_cpus(found: tuple[Finding, ...], sample: Sample) -> tuple[Finding, ...]:
+    """For someone who asks about a sandbox before starting tools in it. Nothing is wrong yet, so no record has it."""
+    limit = finite(sample.cpu_limit)
+    if limit is None or not sees_more_cpus(limit, sample.cpu_visible) or any(each.id == "cpu_fanout" for each in found):
+        return found
+    evidence = (
+        f"Tools see {sample.cpu_visible} CPUs, but the quota is {format_cores(limit)}. "
+        "A tool that starts a worker for each CPU would be throttled."
+    )
+    return (*found, Finding(id="cpu_fanout", severity="info", evidence=evidence, action=_FANOUT_ACTION))
 
 
 def _starved(evidence: Evidence, thresholds: Thresholds) -> Finding | None:

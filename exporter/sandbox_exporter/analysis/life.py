@@ -7,6 +7,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from sandbox_exporter.analysis.findings import Evidence, findings
+from sandbox_exporter.analysis.need import most_needed_between, need_at
 from sandbox_exporter.analysis.span import Span, between, birth, growth, throttled_between
 from sandbox_exporter.clock import to_iso
 from sandbox_exporter.config import Thresholds
@@ -30,9 +31,12 @@ class Life:
         "cpu_peak",
         "cpu_seconds",
         "known",
+        "need_at_least",
+        "need_at_most",
         "oom_kills",
         "outlived_kills",
         "sampled_peak",
+        "swap_peak",
         "throttled_seconds",
         "unreclaimable_peak",
     )
@@ -53,6 +57,9 @@ class Life:
         self.sampled_peak: int | None = None
         self.unreclaimable_peak: int | None = None
         self.cache_peak: int | None = None
+        self.swap_peak: int | None = None
+        self.need_at_least: int | None = None
+        self.need_at_most: float = 0
         self.observe(first)
         self.known = first
 
@@ -74,11 +81,16 @@ class Life:
                 self.unreclaimable_peak = held
             if usage - held >= (self.cache_peak or 0):
                 self.cache_peak = usage - held
+            self.need_at_least = _larger(self.need_at_least, need_at(sample))
+        if sample.memory_swap is not None:
+            own_peak = sample.memory_swap_peak if sample.memory_swap_peak != before.memory_swap_peak else None
+            self.swap_peak = max(self.swap_peak or 0, sample.memory_swap, own_peak or 0)
         # A file that fails once was caught being rewritten or removed. One that fails twice is broken.
         if not sample.unreadable or {*sample.unreadable} <= {*self._previous.unreadable} or known is before:
             throttled = throttled_between(known, sample)
             if throttled is not None:
                 self.throttled_seconds = (self.throttled_seconds or 0) + throttled
+            self.need_at_most = max(self.need_at_most, most_needed_between(known, sample))
             self.known = sample
         self._previous = sample
 
@@ -108,6 +120,9 @@ class Life:
         self.unreclaimable_peak = _larger(self.unreclaimable_peak, earlier.memory_unreclaimable_peak_bytes)
         self.cache_peak = _larger(self.cache_peak, earlier.memory_cache_peak_bytes)
         self.sampled_peak = _larger(self.sampled_peak, earlier.memory_peak_bytes)
+        self.swap_peak = _larger(self.swap_peak, earlier.memory_swap_peak_bytes)
+        self.need_at_least = _larger(self.need_at_least, earlier.memory_need_at_least_bytes)
+        self.need_at_most = max(self.need_at_most, earlier.memory_need_at_most_bytes or 0)
 
     @property
     def peak_is_sampled(self) -> bool:
@@ -117,6 +132,10 @@ class Life:
     @property
     def memory_peak(self) -> int | None:
         return self.sampled_peak if self.peak_is_sampled else self.known.memory_peak
+
+    @property
+    def most_needed(self) -> int | None:
+        return _whole(finite(max(self.need_at_most, self.need_at_least or 0)))
 
     def outlive_kills(self) -> None:
         """Notes that the sandbox has lived on after every kill so far."""
@@ -177,6 +196,9 @@ class Life:
                 memory_peak_sampled=self.peak_is_sampled and self.memory_peak is not None,
                 memory_unreclaimable_peak_bytes=self.unreclaimable_peak,
                 memory_cache_peak_bytes=self.cache_peak,
+                memory_swap_peak_bytes=self.swap_peak,
+                memory_need_at_least_bytes=self.need_at_least,
+                memory_need_at_most_bytes=self.most_needed if exact else None,
                 oom_kills=self.oom_kills,
                 exact=exact,
                 source=sample.source,

@@ -1,10 +1,11 @@
 """What one past run shows about the memory and CPU that it needed."""
 
+import math
+
 from msgspec import Struct
 from msgspec.structs import astuple
 
 from sandbox_exporter.analysis.census import Oom
-from sandbox_exporter.analysis.threads import fans_out
 from sandbox_exporter.model import Record, Size, Usage
 
 LARGEST = 1 << 62
@@ -17,44 +18,34 @@ class Run(Struct, frozen=True, gc=False):
     size: Size
     usage: Usage
     seconds: float | None = None
-    fans_out: bool = False  # its tools saw more CPUs than its quota
-
-    @property
-    def is_brief(self) -> bool:
-        return self.seconds is not None and self.seconds < _WELL_SAMPLED_SECONDS
+    vanished: bool = False  # it left no result, as a run that was killed would
 
     @property
     def is_measured(self) -> bool:
         """A brief run whose last reading was missed may have done all its work unseen."""
-        return self.usage.exact or not self.is_brief
+        return self.usage.exact or self.seconds is None or self.seconds >= _WELL_SAMPLED_SECONDS
 
     @property
-    def memory_need(self) -> float | None:
-        """Peak memory without page cache, where the two can be told apart. After an OOM, a lower bound."""
-        usage, limit = self.usage, self.size.memory_bytes
-        peak, held, cache = (
-            usage.memory_peak_bytes,
-            usage.memory_unreclaimable_peak_bytes,
-            usage.memory_cache_peak_bytes,
-        )
-        if self.oom != "no":
-            # A kill well below its own limit came from a limit that it shared, or from the host.
-            if limit and (peak >= 0.95 * limit if peak is not None and usage.exact else self.oom == "confirmed"):
-                return limit
-        elif not self.is_measured:
-            return None
-        if peak is None:
-            return held
-        if cache is not None:
-            return max(held or 0, peak - cache)  # the kernel's peak holds the spikes that fell between readings
-        return peak if held is None or self.is_brief else held
+    def least_need(self) -> float | None:
+        """The memory that it is known to have needed. None where nothing was measured."""
+        usage, limit, peak = self.usage, self.size.memory_bytes, self.usage.memory_peak_bytes
+        seen = usage.memory_need_at_least_bytes or usage.memory_unreclaimable_peak_bytes
+        if self.oom == "no":
+            return seen or (None if peak is None else 0)
+        # A kill well below its own limit came from a limit that it shared, or from the host.
+        if limit and (peak >= 0.95 * limit if peak is not None and usage.exact else self.oom == "confirmed"):
+            return max(limit, seen or 0)
+        return max(seen or 0, (peak or 0) - (usage.memory_cache_peak_bytes or 0))
 
     @property
-    def counts_cache(self) -> bool:
+    def most_need(self) -> float:
+        """The most that it can have needed up to its last reading. Infinite where nothing bounds that."""
         usage = self.usage
-        return usage.memory_cache_peak_bytes is None and (
-            usage.memory_unreclaimable_peak_bytes is None or self.is_brief
-        )
+        if usage.memory_need_at_most_bytes is not None:
+            return usage.memory_need_at_most_bytes
+        if usage.memory_peak_bytes is None or usage.memory_peak_sampled:
+            return math.inf
+        return max(usage.memory_peak_bytes + (usage.memory_swap_peak_bytes or 0), self.least_need or 0)
 
     @property
     def mean_cores(self) -> float | None:
@@ -70,8 +61,4 @@ def run_of(record: Record, oom: Oom) -> Run:
     for value in astuple(size) + astuple(record.usage):
         if value and not isinstance(value, str) and not 0 < value < LARGEST:
             raise ValueError("a number in `size` or `usage` is out of range")
-    if size.cpu and size.visible_cpus:
-        sees_more = fans_out(size.cpu, size.visible_cpus)
-    else:
-        sees_more = any(finding.id == "cpu_fanout" for finding in record.findings)
-    return Run(oom, size, record.usage, record.lifetime, sees_more)
+    return Run(oom, size, record.usage, record.lifetime)

@@ -23,7 +23,13 @@ def _mib(size: float | None) -> float | None:
 
 
 def snapshot(
-    earlier: Sample, later: Sample, unix_time: float, *, sampled_peak: int | None = None, signal: Signal | None = None
+    earlier: Sample,
+    later: Sample,
+    unix_time: float,
+    *,
+    sampled_peak: int | None = None,
+    most_needed: int | None = None,
+    signal: Signal | None = None,
 ) -> Snapshot:
     span = between(earlier, later)
     cores, cpu_count = span.cores, later.cpu_capacity
@@ -51,6 +57,7 @@ def snapshot(
         mem_swap_mib=_mib(later.memory_swap),
         mem_peak_mib=_mib(sampled_peak if later.memory_peak is None else later.memory_peak),
         mem_peak_sampled=later.memory_peak is None and sampled_peak is not None,
+        mem_need_at_most_mib=_mib(most_needed),
         oom_kills=later.oom_kills,
         pressure_cpu_pct=percent(span.per_second(span.cpu_waiting)),
         pressure_memory_pct=percent(span.per_second(span.memory_waiting)),

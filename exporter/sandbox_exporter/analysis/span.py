@@ -18,6 +18,7 @@ _COUNTERS = (
     "oom_kills",
     "oom_group_kills",
     "pids_refused",
+    "cpu_quota_usage",
 )
 
 
@@ -35,6 +36,7 @@ class Span(Struct, frozen=True, gc=False):
     oom_kills: float | None
     oom_group_kills: float | None
     pids_refused: float | None
+    cpu_quota_usage: float | None
 
     @property
     def cores(self) -> float | None:
@@ -52,9 +54,8 @@ class Span(Struct, frozen=True, gc=False):
 
 def birth(first: Sample, at: float) -> Sample:
     """The reading that a new cgroup would have given: every counter that it has, at 0."""
-    counters = dict.fromkeys(_COUNTERS, 0)
-    quota_usage = None if first.cpu_quota_usage is None else 0
-    return Sample(at, first.source, cpu_quota_usage=quota_usage, **counters)  # type: ignore[arg-type]
+    counters = dict.fromkeys(_COUNTERS, 0) | {"cpu_quota_usage": None if first.cpu_quota_usage is None else 0}
+    return Sample(at, first.source, memory_reclaimed=0, **counters)  # type: ignore[arg-type]
 
 
 def growth(earlier: float | None, later: float | None) -> float | None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from sandbox_exporter.model import Sample, finite
 
+FAN_OUT_MARGIN = 1.2  # a program's helper threads want a little beyond its workers
 VARIABLES = (
     "BLIS_NUM_THREADS",
     "CARGO_BUILD_JOBS",
@@ -28,9 +29,19 @@ VARIABLES = (
 )
 
 
-def fans_out(quota: float | None, visible: float | None) -> bool:
+def sees_more_cpus(quota: float | None, visible: float | None) -> bool:
     """Whether tools see more CPUs than the quota pays for."""
     return bool(quota and visible and visible > math.ceil(quota))
+
+
+def cores_wanted(quota: float, used: float, throttled: float) -> float:
+    """How many CPUs its tasks would have kept busy. Throttled time is summed over CPUs, so it counts the tasks."""
+    return quota * (used + throttled) / used
+
+
+def fans_out(quota: float | None, visible: float | None, wanted: float) -> bool:
+    """Whether more tasks ran than the quota explains. One thread under half a CPU is throttled, and is no fan-out."""
+    return sees_more_cpus(quota, visible) and wanted > FAN_OUT_MARGIN * math.ceil(quota or 0)
 
 
 def needs_caps(sample: Sample, cores: float, host_cpus: int) -> bool:

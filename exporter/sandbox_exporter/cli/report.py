@@ -14,9 +14,9 @@ import msgspec
 from sandbox_exporter.cli import options
 from sandbox_exporter.cli.json_output import print_json
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.records.database import FILE_NAME, Database
+from sandbox_exporter.records.database import Database
 from sandbox_exporter.reporting.gather import Gathering, Selection, with_twins
-from sandbox_exporter.reporting.layout import look_alikes
+from sandbox_exporter.reporting.layout import look_alikes, missing_inputs
 from sandbox_exporter.reporting.result import Report
 from sandbox_exporter.text import from_path, printable
 from sandbox_exporter.units import parse_duration
@@ -68,7 +68,7 @@ def _share(text: str) -> float:
 def run(args: argparse.Namespace) -> int:
     paths = with_twins(args.files)
     if args.html:
-        _check_page_path(args.html, [*paths, os.path.join(args.state_dir, FILE_NAME)])
+        _check_page_path(args.html)
     since = args.since and time.time() - args.since
     gathering = Gathering(
         Selection(workload=args.workload, owner=args.owner, since=since, join_only=args.join_only),
@@ -94,7 +94,9 @@ def run(args: argparse.Namespace) -> int:
     if args.html:
         _write_page(result, args.html)
     _print(result, as_json=args.json)
-    return 0
+    for line in (missing := missing_inputs(result)):
+        _say(f"sandbox-exporter: {line}")
+    return 1 if missing else 0
 
 
 def _say(text: str) -> None:
@@ -133,13 +135,12 @@ def _read_state(gathering: Gathering, state_dir: str, *, whole: bool) -> None:
         raise UserError(f"cannot read {database.path}: {error}; give another --state-dir") from error
 
 
-def _check_page_path(path: str, inputs: list[str]) -> None:
-    """A page may replace an earlier page. `--html *.jsonl` would name an input."""
-    if not os.path.isfile(path):
-        return
-    is_input = any(os.path.exists(each) and os.path.samefile(path, each) for each in inputs)
-    if is_input or path.endswith((".jsonl", ".json", ".gz")):
-        raise UserError(f"--html would overwrite the data in {path}; give the page a name such as report.html")
+def _check_page_path(path: str) -> None:
+    """A page may replace only an earlier page. `--html *.jsonl` would name an input."""
+    from sandbox_exporter.reporting import page
+
+    if os.path.isfile(path) and os.path.getsize(path) and not page.is_report(path):
+        raise UserError(f"--html would overwrite {path}, which is not an earlier report; give the page a new name")
 
 
 def _write_page(result: Report, path: str) -> None:
@@ -159,7 +160,7 @@ def _write_rollouts(gathering: Gathering, out: str) -> None:
 
     for path, target in rewrite.destinations(gathering.rollout_files, out).items():
         with _progress("Writing rollouts", [path]) as advance:
-            changed = rewrite.write(path, target, gathering.record_of, advance)
+            changed = rewrite.write(path, target, gathering.matches.record_of, advance)
         _say(f"Wrote {target}; rollouts with usage filled in: {changed:,}")
 
 

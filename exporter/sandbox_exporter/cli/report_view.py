@@ -18,7 +18,8 @@ def report(result: Report) -> Group:
         hint = "Records come from `serve` and `run`; give their --state-dir, their --url or a FILE."
         return Group(plain(f"No runs in {where}. {hint}"), *map(plain, layout.notes(result)))
     head = facts([("Runs", plain(f"{result.runs:,}: {layout.endings(result.endings)}")), *_census(result.oom)])
-    blocks: list[RenderableType] = [head, *_grid(layout.tasks(result.oom))]
+    missing = [plain(line, "bold red") for line in layout.missing_inputs(result)]
+    blocks: list[RenderableType] = [*missing, head, *_grid(layout.tasks(result.oom))]
     for workload in result.workloads:
         blocks += _workload(workload, alone=len(result.workloads) == 1)
     for source in result.inputs:
@@ -63,7 +64,7 @@ def _workload(workload: Workload, *, alone: bool) -> Iterator[RenderableType]:
         if workload.oom.count:
             rows.append(("OOMs", f"{layout.ooms(workload.oom)}; {workload.oom.verdict}"))
     rows += [("Memory", plain(" ".join(workload.memory.advice))), ("CPU", plain(" ".join(workload.cpu.advice)))]
-    yield Group(plain(f"Workload {workload.workload}", "bold underline"), facts(rows))
+    yield Group(plain(f"Workload {layout.title(workload)}", "bold underline"), facts(rows))
     yield from _grid(layout.usage(workload))
     yield from _grid(layout.candidates(workload.memory))
     if block := layout.resources(workload):

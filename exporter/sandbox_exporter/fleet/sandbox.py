@@ -121,13 +121,13 @@ class Sandbox:
         if self._history is None:
             raise IncompleteReading("the sandbox has ended")
         later = self._now(self._history)
-        return self._snapshot(self._history.at(later.at - _ABOUT_A_SECOND), later, self.signal)
+        return self._snapshot(self._history.at(later.at - _ABOUT_A_SECOND), later, self.signal, self.life.most_needed)
 
     def history(self) -> list[Snapshot]:
         snapshots = []
         for earlier, later in pairwise(self._history.every_second() if self._history else ()):
             try:
-                snapshots.append(self._snapshot(earlier, later, None))
+                snapshots.append(self._snapshot(earlier, later))
             except IncompleteReading:
                 continue
         return snapshots
@@ -190,6 +190,8 @@ class Sandbox:
         sample = self.life.known
         return sample if sample.at >= history.idle_until else replace(sample, at=history.idle_until)
 
-    def _snapshot(self, earlier: Sample, later: Sample, signal: Signal | None) -> Snapshot:
+    def _snapshot(
+        self, earlier: Sample, later: Sample, signal: Signal | None = None, need: int | None = None
+    ) -> Snapshot:
         unix_time = self._clock.wall_at(later.at)
-        return snapshot(earlier, later, unix_time, sampled_peak=self.life.sampled_peak, signal=signal)
+        return snapshot(earlier, later, unix_time, sampled_peak=self.life.sampled_peak, most_needed=need, signal=signal)

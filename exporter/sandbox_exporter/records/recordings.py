@@ -25,7 +25,9 @@ class Reading(Struct, frozen=True, gc=False):
     cpu_throttled_usec: Annotated[float, Meta(ge=0, le=1e18)] | None = None
     mem_limit_mib: Amount | None = None
     mem_unreclaimable_mib: Amount | None = None
+    mem_swap_mib: Amount | None = None
     mem_peak_mib: Amount | None = None
+    mem_need_at_most_mib: Amount | None = None
     oom_kills: int | None = None
     gap_seconds: Amount | None = None
     workload: str | None = None
@@ -53,7 +55,7 @@ class Recording:
     def __init__(self) -> None:
         self.last: Reading | None = None
         self._cpu_pct, self._cores, self._used, self._used_pct, self._held, self._gaps = (array("d") for _ in range(6))
-        self._seconds = self._cpu_seconds = self._throttled = self._peak = self._cache = 0.0
+        self._seconds = self._cpu_seconds = self._throttled = self._peak = self._need = 0.0
         self._kills = 0
 
     def add(self, reading: Reading) -> None:
@@ -67,7 +69,7 @@ class Recording:
             self._used_pct.append(round(100 * reading.mem_used_mib / reading.mem_total_mib, 2))
         if reading.mem_unreclaimable_mib is not None:
             self._held.append(reading.mem_unreclaimable_mib)
-            self._cache = max(self._cache, reading.mem_used_mib - reading.mem_unreclaimable_mib)
+            self._need = max(self._need, reading.mem_unreclaimable_mib + (reading.mem_swap_mib or 0))
         self._peak = max(self._peak, reading.mem_used_mib, reading.mem_peak_mib or 0)
         self._kills = max(self._kills, reading.oom_kills or 0)
         if reading.gap_seconds is not None:
@@ -96,15 +98,16 @@ class Recording:
     def run(self) -> Run:
         """The whole log as one run."""
         assert self.last is not None
-        limit = self.last.mem_limit_mib
+        limit, most = self.last.mem_limit_mib, self.last.mem_need_at_most_mib
         usage = Usage(
             cpu_seconds=self._cpu_seconds,
             cpu_throttled_seconds=self._throttled,
             cpu_mean_cores=sum(self._cores) / len(self._cores),
             cpu_peak_cores=max(self._cores),
             memory_peak_bytes=round(self._peak * MIB),
-            memory_unreclaimable_peak_bytes=round(max(self._held) * MIB) if self._held else None,
-            memory_cache_peak_bytes=round(self._cache * MIB) if self._held else None,
+            memory_peak_sampled=True,  # only `mem_need_at_most_mib` says what fell between the lines
+            memory_need_at_least_bytes=round(self._need * MIB) if self._held else None,
+            memory_need_at_most_bytes=None if most is None else round(most * MIB),
         )
         size = Size(cpu=self.last.cpu_limit_cores, memory_bytes=round(limit * MIB) if limit else None)
         return Run("confirmed" if self._kills else "no", size, usage, self._seconds)

@@ -6,6 +6,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -17,6 +18,7 @@ from sandbox_exporter.model import SIGKILL_EXIT_CODE, Record, Size, Usage
 from sandbox_exporter.units import MIB
 
 Amount = Annotated[float, Meta(ge=0, le=1e12)]
+_MAY_BE_SIGKILL = (SIGKILL_EXIT_CODE, -9, -1)  # execd gives -1 for any signal
 KEYS = ("ng_agent_observations", "ng_trajectory", "_ng_task_index", "task_id", "problem_id", "instance_id")
 
 
@@ -30,6 +32,7 @@ class Observation(Struct, frozen=True, gc=False):
     wall_time_s: Amount | None = None
     cpu_time_s: Amount | None = None
     peak_memory_mib: Amount | None = None
+    resource_usage_source: Any = None
 
     @property
     def id(self) -> str | None:
@@ -48,11 +51,13 @@ class Observation(Struct, frozen=True, gc=False):
         if self.ending in ("timeout", "cancelled"):
             return "no"
         unreachable = "sandboxbackendunreachable" in (self.error_type or "").lower()
-        return "suspected" if unreachable or self.exit_code in (SIGKILL_EXIT_CODE, -9) else "no"
+        return "suspected" if unreachable or self.exit_code in _MAY_BE_SIGKILL else "no"
 
     def run(self, oom: Oom) -> Run:
         peak = None if self.peak_memory_mib is None else round(self.peak_memory_mib * MIB)
-        return Run(oom, Size(), Usage(cpu_seconds=self.cpu_time_s, memory_peak_bytes=peak), self.wall_time_s)
+        sampled = bool(re.search("lower.bound|sampl|poll", str(self.resource_usage_source), re.IGNORECASE))
+        usage = Usage(cpu_seconds=self.cpu_time_s, memory_peak_bytes=peak, memory_peak_sampled=sampled)
+        return Run(oom, Size(), usage, self.wall_time_s)
 
 
 class _Observations(Struct, gc=False):
@@ -76,6 +81,8 @@ class Rollout(Struct, gc=False):
     problem_id: Any = None
     instance_id: Any = None
     task_index: int | None = field(default=None, name="_ng_task_index")
+    rollout_index: int | None = field(default=None, name="_ng_rollout_index")
+    failure_class: Any = field(default=None, name="_ng_failure_class")
 
     @property
     def task(self) -> str | None:
@@ -111,6 +118,12 @@ def existing_twin(path: str) -> str | None:
     return next(filter(os.path.isfile, (twin, plain, f"{plain}.gz")), None)
 
 
+def existing_plan(path: str) -> str | None:
+    """The file in which NeMo Gym lists every rollout that it means to run. It writes no result for a killed one."""
+    plan = f"{os.path.splitext(path.removesuffix('.gz'))[0]}_materialized_inputs.jsonl"
+    return next(filter(os.path.isfile, (plan, f"{plan}.gz")), None)
+
+
 def filled(line: memoryview, record_of: Callable[[str], Record | None]) -> bytes | None:
     """A good rollout line, with the usage that it lacked; None if it gains nothing. The harness's own values stay."""
     row = json.loads(str(line, "utf-8-sig"))
@@ -129,5 +142,7 @@ def filled(line: memoryview, record_of: Callable[[str], Record | None]) -> bytes
 
 def _source(record: Record) -> str:
     usage = record.usage
-    whole = usage.exact and not usage.memory_peak_sampled and record.phase == "terminated"
+    whole = (
+        usage.exact and not (usage.memory_peak_sampled or usage.memory_swap_peak_bytes) and record.phase == "terminated"
+    )
     return ":".join(filter(None, ("sandbox-exporter", usage.source, None if whole else "lower-bound")))

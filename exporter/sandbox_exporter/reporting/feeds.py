@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from sandbox_exporter.analysis.life import Life
 from sandbox_exporter.analysis.snapshot import LEAST_SPAN_SECONDS, IncompleteReading, snapshot
 from sandbox_exporter.client import Client, Refused, Unreachable
 from sandbox_exporter.errors import UserError
@@ -25,7 +26,7 @@ _MOST_STRAY_LINES = 1000
 
 def local(target: Target, interval: float, say: Say) -> Feed:
     earlier = read(target, time.monotonic())
-    due, peak, started = earlier.at + min(interval, LEAST_SPAN_SECONDS), 0, False
+    due, life, started = earlier.at + min(interval, LEAST_SPAN_SECONDS), Life(earlier, earlier.at), False
     while True:
         time.sleep(max(due - time.monotonic(), 0))
         try:
@@ -33,9 +34,9 @@ def local(target: Target, interval: float, say: Say) -> Feed:
         except Gone:
             break
         due = max(due + interval, later.at + interval / 2)
-        peak = max(peak, later.memory_usage or 0)
+        life.observe(later)
         try:
-            taken = snapshot(earlier, later, time.time(), sampled_peak=peak)
+            taken = snapshot(earlier, later, time.time(), sampled_peak=life.sampled_peak, most_needed=life.most_needed)
         except IncompleteReading as error:
             if not started:
                 raise UserError(f"{target.path}: {error}") from error

@@ -22,7 +22,8 @@ from sandbox_exporter.records.entries import NOUNS, Found, entries
 from sandbox_exporter.records.jsonl import STANDARD_INPUT
 from sandbox_exporter.records.recordings import Reading, Recording
 from sandbox_exporter.records.rollouts import Observation, Rollout
-from sandbox_exporter.reporting.result import Counts, Input, Problem, Report, Seen, Totals, ending_of
+from sandbox_exporter.reporting.matches import Matches, run_key
+from sandbox_exporter.reporting.result import Counts, Input, Problem, Report, Seen, Totals, WorkloadKey, ending_of
 from sandbox_exporter.text import from_path
 
 _MOST_PROBLEMS = 100
@@ -66,6 +67,7 @@ class Gathering:
 
     def __init__(self, selection: Selection, binding_share: float) -> None:
         self.rollout_files: list[str] = []
+        self.matches = Matches()
         self._selection = selection
         self._totals = Totals(binding_share)
         self._inputs: list[Input] = []
@@ -73,11 +75,13 @@ class Gathering:
         self._problems: list[Problem] = []
         self._trials: list[_Trial] = []
         self._users: Counter[str] = Counter()  # how many rollouts name each sandbox
-        self._matches: dict[str, dict[object, Record]] = {}
+        self._without_result: Counter[str] = Counter()  # rollouts, by agent
+        self._has_other_records = False
         self._counted: set[int] = set()
         self._unfinished: dict[object, Record] = {}
 
     def read_files(self, paths: Iterable[str], advance: Callable[[int], None]) -> None:
+        written: dict[str, set[tuple[int | None, int | None]]] = {}  # the rollouts in each file
         record_files: list[tuple[Input, Iterable[Found]]] = []
         for path in paths:
             source = Input(from_path(path), "empty", 0)
@@ -95,39 +99,39 @@ class Gathering:
             elif first and isinstance(first[1], Reading):
                 self._read_recording(source, (cast(Reading, each[1]) for each in found))
             else:
-                self._read_rollouts(cast(Rollout, each[1]) for each in found)
+                written[path] = self._read_rollouts(cast(Rollout, each[1]) for each in found)
                 self.rollout_files += [path] if first else []
+        for path, indexes in written.items():
+            if plan := rollouts.existing_plan(path):
+                self._read_plan(plan, indexes | written.get(rollouts.existing_twin(path) or "", set()))
         for source, found in record_files:
             for number, record, listed in found:
                 self._take(cast(Record, record), source.name, number, keep_unfinished=not listed)
 
     def read_records(self, name: str, records: Iterable[Record]) -> None:
-        """From a state folder or an exporter."""
+        """From a state folder or an exporter. If that fails, the report names it and goes on with the rest."""
         source = Input(name, "records", 0)
         self._inputs.append(source)
-        for record in records:
-            source.entries += 1
-            self._take(record, name, source.entries, keep_unfinished=False)
+        try:
+            for record in records:
+                source.entries += 1
+                self._take(record, name, source.entries, keep_unfinished=False)
+        except UserError as error:
+            source.error = str(error)
 
     def join(self, with_id: Callable[[str], Iterable[Record]]) -> None:
         """Looks up the rollouts' sandboxes, and takes nothing else."""
         for name in self._users:
             for record in with_id(name):
-                self._match(name, record)
+                self.matches.add(name, record)
 
     @property
     def has_sandbox_ids(self) -> bool:
         return bool(self._users)
 
-    def record_of(self, sandbox_id: str | None, task: str | None) -> Record | None:
-        """None too where the id was used again, and nothing tells which run was this task's."""
-        found = list(self._matches.get(sandbox_id or "", {}).values())
-        if len(found) > 1:
-            found = [record for record in found if record.task == task] or found
-            found = [record for record in found if record.phase == "terminated"] or found
-        return found[0] if len(found) == 1 else None
-
     def report(self, kill_share: float) -> Report:
+        if self._inputs and all(source.error and not source.entries for source in self._inputs):
+            raise UserError(self._inputs[0].error)
         if self._problems and not any(source.entries for source in self._inputs):
             first = self._problems[0]
             raise UserError(f"no line could be used; {first.file}:{first.line}: {first.message}")
@@ -136,6 +140,7 @@ class Gathering:
         workloads = self._usual_workloads()
         for task, agent, sandboxes in self._trials:
             self._add(task, [self._settled(each, task, workloads[agent, each.role]) for each in sandboxes])
+        self._add_vanished(workloads)
         return self._totals.report(kill_share, self._inputs, self._counts, self._problems)
 
     def _entries(self, path: str, source: Input, advance: Callable[[int], None]) -> Iterator[Found]:
@@ -150,14 +155,24 @@ class Gathering:
         if len(self._problems) < _MOST_PROBLEMS:
             self._problems.append(Problem(name, line, message))
 
-    def _read_rollouts(self, found: Iterable[Rollout]) -> None:
+    def _read_rollouts(self, found: Iterable[Rollout]) -> set[tuple[int | None, int | None]]:
+        indexes = set()
         for rollout in found:
+            indexes.add((rollout.task_index, rollout.rollout_index))
             if sandboxes := rollout.sandboxes:
                 task = rollout.task
                 self._trials.append(_Trial(task and sys.intern(task), sys.intern(rollout.agent), sandboxes))
                 self._users.update(sandbox.id for sandbox in sandboxes if sandbox.id)
+            elif rollout.failure_class:
+                self._without_result[rollout.agent] += 1
             else:
                 self._counts.rollouts_without_sandbox += 1
+        return indexes
+
+    def _read_plan(self, path: str, written: set[tuple[int | None, int | None]]) -> None:
+        for _, planned, _ in entries(path, lambda line, text: self._complain(from_path(path), line, text)):
+            if isinstance(planned, Rollout) and (planned.task_index, planned.rollout_index) not in written:
+                self._without_result[planned.agent] += 1
 
     def _read_recording(self, source: Input, found: Iterable[Reading]) -> None:
         recording = Recording()
@@ -166,7 +181,7 @@ class Gathering:
         if recording.last:
             source.statistics, run = recording.statistics(), recording.run()
             ending = "unknown" if run.oom == "no" else "oom_child"
-            self._add(None, [Seen(recording.last.workload or "recordings", ending, run)])
+            self._add(None, [Seen(WorkloadKey(recording.last.workload or "recordings"), ending, run)])
 
     def _take(self, record: Record, name: str, line: int, *, keep_unfinished: bool) -> None:
         """An unfinished record on its own line is a `check` at the end of a job. In a list it is a job half done."""
@@ -177,72 +192,79 @@ class Gathering:
             return
         if self._users and (named := self._users.keys() & _names(record)):
             for sandbox_id in named:
-                self._match(sandbox_id, record)
+                self.matches.add(sandbox_id, record)
         elif not self._selection.wants(record):
             return
         elif record.phase == "terminated":
             self._add_once(record, seen)
         elif keep_unfinished:
-            self._unfinished[_key(record)] = record
+            self._unfinished[run_key(record)] = record
         else:
             self._counts.still_running += 1
 
-    def _match(self, sandbox_id: str, record: Record) -> None:
-        matches, key = self._matches.setdefault(sandbox_id, {}), _key(record)
-        if key not in matches or matches[key].phase != "terminated":
-            matches[key] = record
-
-    def _usual_workloads(self) -> dict[tuple[str, str | None], str]:
+    def _usual_workloads(self) -> dict[tuple[str, str | None], WorkloadKey]:
         """A sandbox with no record goes with its peers that have one, or their limit would ignore its death."""
-        votes: defaultdict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
+        votes: defaultdict[tuple[str, str | None], Counter[WorkloadKey]] = defaultdict(Counter)
         for task, agent, sandboxes in self._trials:
             for sandbox in sandboxes:
-                record = self.record_of(sandbox.id, task)
-                votes[agent, sandbox.role].update([record.workload] if record else [])
+                record = self.matches.record_of(sandbox.id, task)
+                votes[agent, sandbox.role].update([_workload_of(record)] if record else [])
         return {
-            key: names.most_common(1)[0][0] if names else "/".join(filter(None, key)) for key, names in votes.items()
+            key: names.most_common(1)[0][0] if names else WorkloadKey("/".join(filter(None, key)))
+            for key, names in votes.items()
         }
 
-    def _settled(self, sandbox: Observation, task: str | None, workload: str) -> Seen:
-        claimed, record = sandbox.oom, self.record_of(sandbox.id, task)
+    def _add_vanished(self, workloads: dict[tuple[str, str | None], WorkloadKey]) -> None:
+        """Only where no other records were read, because those hold the killed sandboxes of such rollouts."""
+        agents = {agent for agent, _ in workloads}
+        for agent, count in self._without_result.items():
+            theirs = {key for (its_agent, _), key in workloads.items() if its_agent == agent or agent not in agents}
+            self._counts.rollouts_without_result += count
+            for workload in () if self._has_other_records else theirs:
+                for _ in range(count):
+                    self._totals.add_vanished(workload)
+
+    def _settled(self, sandbox: Observation, task: str | None, workload: WorkloadKey) -> Seen:
+        claimed, record = sandbox.oom, self.matches.record_of(sandbox.id, task)
         oom = claimed
         if record is None or sandbox.id is None:
-            self._counts.ambiguous_ids += sandbox.id in self._matches
+            self._counts.ambiguous_ids += self.matches.count(sandbox.id) > 0
             run = sandbox.run(oom)
         else:
             # A kill in a sandbox that served many rollouts belongs only to those that noticed something.
-            shared = self._users[sandbox.id] > len(self._matches[sandbox.id])
+            shared = self._users[sandbox.id] > self.matches.count(sandbox.id)
             if claimed == "suspected" or (claimed == "no" and not shared and oom_in(record) == "confirmed"):
                 oom = oom_in(record, suspected=True)
             self._counts.joined += 1
             self._counts.suspicions_confirmed += claimed == "suspected" and oom == "confirmed"
             self._counts.suspicions_cleared += claimed == "suspected" and oom == "no"
             is_new = self._is_new(record)  # one measurement must not pass for many
-            workload, run = record.workload, run_of(record, oom) if is_new or oom != "no" else sandbox.run(oom)
+            workload, run = _workload_of(record), run_of(record, oom) if is_new or oom != "no" else sandbox.run(oom)
             if oom != claimed:
                 return Seen(workload, ending_of(record, oom), run)
         return Seen(workload, {"confirmed": "oom", "suspected": "suspected_oom"}.get(oom, sandbox.ending), run)
 
     def _is_new(self, record: Record) -> bool:
         known = len(self._counted)
-        self._counted.add(hash(_key(record)))  # half the memory of the keys themselves
+        self._counted.add(hash(run_key(record)))  # half the memory of the keys themselves
         return len(self._counted) > known
 
     def _add_once(self, record: Record, seen: Seen) -> None:
         if self._is_new(record):
+            self._has_other_records = True
             self._add(record.task, [seen])
         else:
             self._counts.duplicates += 1
 
     def _add(self, task: str | None, sandboxes: list[Seen]) -> None:
         if (only := self._selection.workload) is not None:
-            sandboxes = [seen for seen in sandboxes if seen.workload == only]
+            sandboxes = [seen for seen in sandboxes if seen.workload.workload == only]
         self._totals.add(task, sandboxes)
 
 
 def _seen(record: Record) -> Seen:
     oom = oom_in(record)
-    return Seen(record.workload, ending_of(record, oom), run_of(record, oom))
+    return Seen(_workload_of(record), ending_of(record, oom), run_of(record, oom))
 
 
 def _names(record: Record) -> list[str]:
@@ -251,6 +273,5 @@ def _names(record: Record) -> list[str]:
     return [record.id, record.source.pod or "", container_id, container_id[:12]]
 
 
-def _key(record: Record) -> object:
-    """What tells one run from another. A record that another program wrote may have no uid."""
-    return record.uid or (record.id, record.workload, record.task, record.started_at, record.usage)
+def _workload_of(record: Record) -> WorkloadKey:
+    return WorkloadKey(record.workload, record.owner)

@@ -12,7 +12,7 @@ from sandbox_exporter.reporting.result import Report, Workload
 from sandbox_exporter.units import format_duration, format_size
 
 MOST_TASKS = 10
-LOWER_BOUND = "≥ marks a lower bound: a limit killed or throttled runs that may have needed more."
+LOWER_BOUND = "≥ marks a lower bound: some runs were killed, throttled or only sampled, and may have needed more."
 VERDICTS: dict[Verdict, tuple[str, Severity]] = {
     "clustered": ("Clustered on a few tasks", "warning"),
     "spread": ("Spread over the tasks", "critical"),
@@ -50,6 +50,14 @@ def endings(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {ending(name)}" for name, count in counts.items())
 
 
+def title(workload: Workload) -> str:
+    return workload.workload + ("" if workload.owner == "default" else f" (owner {workload.owner})")
+
+
+def missing_inputs(report: Report) -> list[str]:
+    return [f"This report is incomplete: {each.error}" for each in report.inputs if each.error]
+
+
 def ooms(census: Census) -> str:
     return f"{census.confirmed:,} confirmed, {census.suspected:,} suspected"
 
@@ -75,7 +83,7 @@ def usage(workload: Workload) -> Grid:
 
     names = ["p50", "p90", "p95", "p99", "max"]
     rows = [
-        row("Peak memory", workload.memory.need_bytes, format_size),
+        row("Memory need", workload.memory.need_bytes, format_size),
         row("Mean CPUs", workload.cpu.mean_cores, "{:.2f}".format),
         row("Peak CPUs", workload.cpu.peak_cores, "{:.2f}".format),
     ]
@@ -146,6 +154,7 @@ def notes(report: Report) -> list[str]:
             (counts.suspicions_cleared, "Suspected OOMs that a record ruled out"),
             (counts.ambiguous_ids, "Sandboxes not joined, because several records have their id"),
             (counts.rollouts_without_sandbox, "Rollouts left out, because they name no sandbox"),
+            (counts.rollouts_without_result, "Rollouts with no word of their sandbox, which may have been killed"),
             (counts.still_running, "Sandboxes left out, because they are still running"),
             (counts.duplicates, "Records seen again, and counted once"),
             (counts.bad_lines, "Bad lines skipped"),
@@ -153,7 +162,7 @@ def notes(report: Report) -> list[str]:
         if count
     ]
     if report.oom.suspected:
-        lines.append("A suspected OOM is a SIGKILL or an unreachable sandbox. Add the exporter's --url to settle them.")
+        lines.append("A suspected OOM is a signal or an unreachable sandbox. Add the exporter's --url to settle them.")
     return lines
 
 

@@ -1,5 +1,6 @@
 """The report as one HTML page, with no script and nothing to fetch. Every name passes through `_text`."""
 
+import contextlib
 import html
 from collections.abc import Iterable, Sequence
 from importlib import resources
@@ -11,7 +12,15 @@ from sandbox_exporter.text import printable
 
 _MOST_TASKS = 15
 _MOST_INPUTS = 20
+_TITLE = "<title>Sandbox report:"
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+
+
+def is_report(path: str) -> bool:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        start = file.read(1024)
+        return start.startswith(b"<!doctype html>") and _TITLE.encode() in start
+    return False
 
 
 def render(report: Report) -> str:
@@ -27,8 +36,9 @@ def render(report: Report) -> str:
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
-        f"<title>Sandbox report: {summary}</title><style>{style}</style></head><body><main>\n"
-        f"<header><h1>Sandbox report</h1>{_lines([summary])}{_tiles(report.endings)}"
+        f"{_TITLE} {summary}</title><style>{style}</style></head><body><main>\n"
+        f"<header><h1>Sandbox report</h1>{_lines([summary])}{_lines(layout.missing_inputs(report), 'lead')}"
+        f"{_tiles(report.endings)}"
         "</header>\n" + "".join(f"<section>{section}</section>\n" for section in sections) + "</main></body></html>\n"
     )
 
@@ -89,7 +99,7 @@ def _workload(workload: Workload, *, alone: bool) -> str:
     memory = workload.memory
     block = "\n".join(map(_text, layout.resources(workload)))
     parts = [
-        f"<h2>{_text(workload.workload)}{'' if alone else _badge(workload.oom)}</h2>",
+        f"<h2>{_text(layout.title(workload))}{'' if alone else _badge(workload.oom)}</h2>",
         _lines([f"{layout.counted(workload.runs, 'run')}: {layout.endings(workload.endings)}"]),
         f'<div class="pair"><dl><dt>Memory</dt><dd>{_lines(memory.advice, "advice")}</dd>',
         f"<dt>CPU</dt><dd>{_lines(workload.cpu.advice, 'advice')}</dd></dl>",

@@ -10,7 +10,7 @@ from sandbox_exporter.analysis.census import Census, Oom, Tally
 from sandbox_exporter.analysis.cpu_sizing import CpuSizing, CpuUse
 from sandbox_exporter.analysis.runs import Run
 from sandbox_exporter.analysis.sizing import MemorySizing, MemoryUse
-from sandbox_exporter.model import Record
+from sandbox_exporter.model import Record, Size, Usage
 from sandbox_exporter.records.recordings import Statistics
 from sandbox_exporter.units import MIB
 
@@ -29,6 +29,7 @@ class Input(Struct, omit_defaults=True):
     kind: str  # records, rollouts, snapshots or empty
     entries: int
     statistics: Statistics | None = None  # of snapshots
+    error: str | None = None  # why some or all of it is missing
 
 
 class Counts(Struct):
@@ -36,6 +37,7 @@ class Counts(Struct):
     duplicates: int = 0
     still_running: int = 0
     rollouts_without_sandbox: int = 0
+    rollouts_without_result: int = 0  # planned, but in no file, or failed with no word of their sandbox
     joined: int = 0  # rollouts' sandboxes that have a record
     suspicions_confirmed: int = 0
     suspicions_cleared: int = 0
@@ -44,6 +46,7 @@ class Counts(Struct):
 
 class Workload(Struct, frozen=True, kw_only=True):
     workload: str
+    owner: str
     runs: int
     endings: dict[str, int]
     resources: dict[str, dict[str, str]]  # for a Kubernetes container
@@ -62,8 +65,15 @@ class Report(Struct, frozen=True, kw_only=True):
     problems: tuple[Problem, ...]  # the first few of `counts.bad_lines`
 
 
-class Seen(NamedTuple):
+class WorkloadKey(NamedTuple):
+    """Two owners may use one name for different work."""
+
     workload: str
+    owner: str = "default"
+
+
+class Seen(NamedTuple):
+    workload: WorkloadKey
     ending: str
     run: Run
 
@@ -81,10 +91,11 @@ class _Group:
         self.endings: Counter[str] = Counter()
         self.memory, self.cpu, self.tally = MemoryUse(), CpuUse(binding_share), Tally()
 
-    def workload(self, name: str, kill_share: float) -> Workload:
+    def workload(self, key: WorkloadKey, kill_share: float) -> Workload:
         memory, cpu = self.memory.sizing(kill_share), self.cpu.sizing()
         return Workload(
-            workload=name,
+            workload=key.workload,
+            owner=key.owner,
             runs=self.endings.total(),
             endings=_commonest_first(self.endings),
             resources=_resources(memory, cpu),
@@ -96,12 +107,12 @@ class _Group:
 
 class Totals:
     def __init__(self, binding_share: float) -> None:
-        self._groups: defaultdict[str, _Group] = defaultdict(lambda: _Group(binding_share))
+        self._groups: defaultdict[WorkloadKey, _Group] = defaultdict(lambda: _Group(binding_share))
         self._tally = Tally()
 
     def add(self, task: str | None, sandboxes: Sequence[Seen]) -> None:
         """One rollout's sandboxes, or one run on its own."""
-        ooms: dict[str, list[Oom]] = {}
+        ooms: dict[WorkloadKey, list[Oom]] = {}
         for workload, ending, run in sandboxes:
             group = self._groups[workload]
             group.endings[ending] += 1
@@ -113,6 +124,11 @@ class Totals:
         if sandboxes:
             self._tally.add(task, [each.run.oom for each in sandboxes])
 
+    def add_vanished(self, workload: WorkloadKey) -> None:
+        """A rollout that may have been killed, or may never have run. It is not counted as a run."""
+        if workload in self._groups:
+            self._groups[workload].memory.add(Run("no", Size(), Usage(), vanished=True))
+
     def report(self, kill_share: float, inputs: list[Input], counts: Counts, problems: list[Problem]) -> Report:
         workloads = [group.workload(name, kill_share) for name, group in self._groups.items()]
         endings = sum((group.endings for group in self._groups.values()), Counter[str]())
@@ -120,7 +136,7 @@ class Totals:
             runs=endings.total(),
             endings=_commonest_first(endings),
             oom=workloads[0].oom if len(workloads) == 1 else self._tally.census(),
-            workloads=tuple(sorted(workloads, key=lambda each: (-each.runs, each.workload))),
+            workloads=tuple(sorted(workloads, key=lambda each: (-each.runs, each.workload, each.owner))),
             inputs=tuple(inputs),
             counts=counts,
             problems=tuple(problems),

@@ -55,6 +55,11 @@ class Cgroup1:
         memory_limit = min(own_limit, inherited_limit or UNLIMITED)
         memory_limit = UNLIMITED if memory_limit >= _NO_LIMIT_FROM else memory_limit
         unreclaimable = less(usage, inactive, active)
+        # What siblings hold under a limit on an ancestor is not read here, so what is left of it is unknown.
+        is_shared = (
+            memory_limit < (self._value(memory, "memory.limit_in_bytes") or UNLIMITED) and memory_limit != UNLIMITED
+        )
+        peak = self._value(memory, "memory.max_usage_in_bytes")
 
         quotas = [(self._quota(level), level) for level in self._levels("cpu")]
         cpu_limit, quota_owner = min(quotas, key=lambda quota: quota[0], default=(UNLIMITED, None))
@@ -75,16 +80,19 @@ class Cgroup1:
             cpu_throttled_periods=throttled_periods,
             cpu_throttled=throttled and throttled / _NANO,
             memory_usage=usage,
-            memory_peak=self._value(memory, "memory.max_usage_in_bytes"),
+            memory_peak=peak,
+            memory_swap_peak=less(self._value(memory, "memory.memsw.max_usage_in_bytes"), peak),
             memory_limit=memory_limit,
             memory_capacity=(
                 None if "memory.limit_in_bytes" in self._unreadable else min(memory_limit, self._host_memory)
             ),
             memory_working_set=less(usage, inactive),
             memory_unreclaimable=unreclaimable,
-            memory_headroom=None if unreclaimable is None else max(memory_limit - unreclaimable, 0),
+            memory_headroom=None if unreclaimable is None or is_shared else max(memory_limit - unreclaimable, 0),
             memory_anon=anon,
             memory_file=cache,
+            memory_inactive_file=inactive,
+            memory_active_file=active,
             memory_swap=swap,
             memory_refaults=refaults,
             memory_max_events=self._value(memory, "memory.failcnt"),

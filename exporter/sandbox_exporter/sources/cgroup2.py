@@ -6,7 +6,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from sandbox_exporter.model import UNLIMITED, Sample
-from sandbox_exporter.sources import parsers
+from sandbox_exporter.sources import parsers, procfs
 from sandbox_exporter.sources.base import Gone, less
 from sandbox_exporter.sources.files import (
     SMALL_FILE_BYTES,
@@ -36,7 +36,7 @@ FILES = Table(
     File("memory.swap.current", parsers.number, ("memory_swap",)),
     _keyed("memory.stat", 8192, memory_anon="anon", memory_file="file", memory_inactive_file="inactive_file",
            memory_active_file="active_file", memory_slab_reclaimable="slab_reclaimable",
-           memory_refaults="workingset_refault_file"),
+           memory_refaults="workingset_refault_file", memory_reclaimed="pgsteal"),
     _keyed("memory.events", memory_high_events="high", memory_max_events="max", memory_oom_events="oom",
            oom_kills="oom_kill", oom_group_kills="oom_group_kill"),
     File("cpu.pressure", parsers.pressure, ("cpu_waiting", "cpu_stalled")),
@@ -61,16 +61,20 @@ _own_reclaimable = itemgetter(*map(_at, _RECLAIMABLE))
 _ancestors_reclaimable = itemgetter(*map(_MEMORY.fields.index, _RECLAIMABLE))
 _CPU_LIMIT, _CPU_VISIBLE = _at("cpu_limit"), _at("cpu_visible")
 _MEMORY_USAGE, _MEMORY_LIMIT = _at("memory_usage"), _at("memory_limit")
+_swap_activity = itemgetter(_at("memory_swap"), _at("memory_reclaimed"))
 _PIDS_LIMIT, _PIDS_REFUSED = _at("pids_limit"), _at("pids_refused")
 
 
 class Tree:
     """A cgroup v2 hierarchy, or a folder laid out like one."""
 
-    def __init__(self, root: str, *, host_cpus: int, host_memory: int, budget: Descriptors | None = None) -> None:
+    def __init__(
+        self, root: str, *, host_cpus: int, host_memory: int, budget: Descriptors | None = None, proc: str = "/proc"
+    ) -> None:
         self.root = root
         self.host_cpus = host_cpus
         self.host_memory = host_memory
+        self.has_swap = procfs.has_swap(proc)
         self.budget = budget or Descriptors()
         self._ancestors: WeakValueDictionary[tuple[str, int], _Ancestor] = WeakValueDictionary()
         self._top = _Above(host_cpus)
@@ -80,7 +84,7 @@ class Tree:
         inode = inode or inode_of(path)
         if inode is None:
             raise Gone(path)
-        return Cgroup2(CgroupFiles(path, inode, FILES, self.budget), inode, self._above(path), self.host_memory)
+        return Cgroup2(CgroupFiles(path, inode, FILES, self.budget), inode, self._above(path), self)
 
     def _above(self, path: str) -> "_Above":
         if len(path) <= len(self.root):
@@ -157,14 +161,16 @@ def _headroom(limit: float, unreclaimable: int | None, above: float | None) -> f
 
 
 class Cgroup2:
-    __slots__ = ("_above", "_files", "_host_memory", "_refused_before", "inode", "path")
+    __slots__ = ("_above", "_files", "_refused_before", "_swap_activity", "_swap_peak", "_tree", "inode", "path")
 
-    def __init__(self, files: CgroupFiles, inode: int, above: _Above, host_memory: int) -> None:
+    def __init__(self, files: CgroupFiles, inode: int, above: _Above, tree: Tree) -> None:
         self.path = files.path
         self.inode = inode
         self._files = files
         self._above = above
-        self._host_memory = host_memory
+        self._tree = tree
+        self._swap_activity = (0, 0)
+        self._swap_peak: int | None = 0
         self._refused_before: int | None = None
 
     def stirred(self) -> bool:
@@ -197,7 +203,11 @@ class Cgroup2:
             headroom = _headroom(memory_limit, unreclaimable, headroom)
         if above.memory_limit < memory_limit:
             memory_limit = values[_MEMORY_LIMIT] = above.memory_limit
-        memory_capacity = memory_limit if memory_limit < self._host_memory else self._host_memory
+        host_memory = self._tree.host_memory
+        memory_capacity = memory_limit if memory_limit < host_memory else host_memory
+
+        if (activity := _swap_activity(values)) != self._swap_activity:  # else the peak cannot have moved
+            self._swap_activity, self._swap_peak = activity, self._read_swap_peak(activity[0])
 
         if above.pids_limit != UNLIMITED:
             self._inherit_pids_limit(values)
@@ -216,8 +226,16 @@ class Cgroup2:
         working_set = less(usage, inactive)
         return Sample(
             now, "cgroup2", unreadable, cpu_capacity, memory_capacity, working_set, unreclaimable, headroom,
-            quota_usage, *values,
+            quota_usage, self._swap_peak, *values,
         )  # fmt: skip
+
+    def _read_swap_peak(self, swap: int | None) -> int | None:
+        """The kernel keeps it since Linux 6.5. Before that it is known only where there can be no swap."""
+        peak = read_optional(f"{self.path}/memory.swap.peak").strip()
+        if peak.isdigit():
+            return int(peak)
+        may_swap = swap or (self._tree.has_swap and read_optional(f"{self.path}/memory.swap.max").strip() != b"0")
+        return None if may_swap or self._swap_peak is None else 0
 
     def _inherit_pids_limit(self, values: list[Any]) -> None:
         above = self._above

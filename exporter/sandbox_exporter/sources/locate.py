@@ -40,7 +40,7 @@ def open_tree(cgroupfs: str | None, proc: str, *, needed_by: str, budget: Descri
             "boot with systemd.unified_cgroup_hierarchy=1, or run one exporter inside each sandbox"
         )
     _require_readable(root, "point --path.cgroupfs at the cgroup v2 mount")
-    return Tree(root, host_cpus=procfs.host_cpus(), host_memory=procfs.host_memory(proc), budget=budget)
+    return Tree(root, host_cpus=procfs.host_cpus(), host_memory=procfs.host_memory(proc), budget=budget, proc=proc)
 
 
 def locate(
@@ -104,7 +104,7 @@ def _by_process(
         source = Cgroup1(places, proc=proc, host_cpus=cpus, host_memory=memory)
         target = Target(named_by_folder(place.relative), source, created_at(place.path) or time.time(), place.path)
     elif unified and (unified.relative or _is_confined(unified.mount)) and not is_v1(unified.mount):
-        tree = Tree(unified.mount, host_cpus=cpus, host_memory=memory, budget=budget)
+        tree = Tree(unified.mount, host_cpus=cpus, host_memory=memory, budget=budget, proc=proc)
         target = _in_tree(tree, unified.relative, "mount the cgroup file system there, or give --path.cgroupfs")
     elif pid is None:
         from sandbox_exporter.sources.machine import Machine

@@ -53,6 +53,10 @@ def host_memory(procfs: str) -> int:
     return int(total[1]) * 1024 if total else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
+def has_swap(procfs: str) -> bool:
+    return not re.search(rb"SwapTotal:\s+0 kB", read_optional(f"{procfs}/meminfo"))
+
+
 def host_cpus() -> int:
     # Not os.cpu_count(): PYTHON_CPU_COUNT, which `env` sets, overrides that.
     return os.sysconf("SC_NPROCESSORS_ONLN")
