@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from sandbox_exporter.client import Client, sandbox_path
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import Record
-from sandbox_exporter.records.database import Database
+from sandbox_exporter.records.database import NOT_ERASED, Database
 from sandbox_exporter.records.leases import mark_lost
 from sandbox_exporter.sources.procfs import boot_id
 from sandbox_exporter.supervisor.folder import NOT_A_RUN, POLL_SECONDS, RunFolder, Runs, is_run
@@ -91,8 +91,10 @@ class FromFolder:
     def delete(self, record: Record) -> None:
         if record.phase != "terminated":
             raise UserError(f"{record.id} is still running; only an ended record can be deleted")
-        self._database.delete(record.uid)
+        erased = self._database.delete(record.uid)
         self._runs.ring(deleted=True)
+        if not erased:
+            raise UserError(NOT_ERASED)
 
     def close(self) -> None:
         self._database.close()

@@ -1,6 +1,7 @@
 """Records in SQLite. `serve`, `run` and the commands that read may all have the file open at once."""
 
 import contextlib
+import math
 import os
 import sqlite3
 import time
@@ -14,6 +15,7 @@ from sandbox_exporter.model import Record
 from sandbox_exporter.records.schema import FORMATS, NAMES_OF_RECORDS, SHORT_CONTAINER_ID
 
 FILE_NAME = "records.db"
+NOT_ERASED = "the record is deleted, but a copy stays in records.db-wal while another process reads the state folder"
 FILTERS = ("owner", "workload", "phase", "reason")
 
 _SAVE = """
@@ -33,6 +35,7 @@ _BY_CONTAINER = (
 )
 _BEFORE_ALL_NAMES, _AFTER_ALL_NAMES = ("", "", 0), ("~", "", 0)
 _PRUNE_BATCH = 200
+_MOST_OVERHEAD = 3  # a record with its indexes takes at most this many times its length
 _SWEPT_PER_PRUNED = 24  # names. A record has up to three, so no more than about an eighth of them are stale
 _decode = msgspec.json.Decoder(Record).decode
 
@@ -183,26 +186,36 @@ class Database:
         rows = self._db.execute("SELECT document, written_at, lease, cgroup FROM records WHERE phase != 'terminated'")
         return [Entry(_decode(document), *rest) for document, *rest in rows]
 
-    def delete(self, uid: str) -> None:
+    def delete(self, uid: str) -> bool:
+        """False where a long read by another process keeps a copy in the write-ahead log for now."""
         its_names = "SELECT * FROM names_of_records WHERE seq = ?"
         with self.transaction():
             for (seq,) in self._db.execute("SELECT seq FROM records WHERE uid = ?", (uid,)).fetchall():
                 self._db.execute(f"DELETE FROM names WHERE (kind, name, seq) IN ({its_names})", (seq,))
                 self._db.execute("DELETE FROM records WHERE seq = ?", (seq,))
+        return not self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
 
     def prune(self, *, before: float, max_bytes: int) -> bool:
-        """Removes one batch of the oldest ended records, if too old or past the size. True while there may be more."""
+        """Removes some of the oldest ended records, if too old or past the size. True while there may be more."""
         pages, free, size = (self._pragma(name) for name in ("page_count", "freelist_count", "page_size"))
-        cutoff = float("inf") if (pages - free) * size > max_bytes else before
-        oldest = "SELECT seq FROM records WHERE phase = 'terminated' AND written_at < ? ORDER BY written_at LIMIT ?"
-        count, newest = self._db.execute(
-            f"SELECT count(*), max(seq) FROM ({oldest})", (cutoff, _PRUNE_BATCH)
-        ).fetchone()
-        if count:
+        excess = (pages - free) * size - max_bytes
+        oldest = self._db.execute(
+            "SELECT seq, written_at, length(document) + coalesce(length(output), 0) "
+            "FROM records LEFT JOIN outputs USING (uid) WHERE phase = 'terminated' AND written_at < ? "
+            "ORDER BY written_at LIMIT ?",
+            (math.inf if excess > 0 else before, _PRUNE_BATCH),
+        )
+        doomed = []
+        for seq, written_at, length in oldest.fetchall():
+            if written_at >= before and excess <= 0:
+                break
+            doomed.append(seq)
+            excess -= _MOST_OVERHEAD * length
+        if doomed:
             with self.transaction():
-                self._db.execute(f"DELETE FROM records WHERE seq IN ({oldest})", (cutoff, _PRUNE_BATCH))
-                self._sweep_names(count * _SWEPT_PER_PRUNED, up_to=newest)
-        return bool(count == _PRUNE_BATCH)
+                self._db.execute(f"DELETE FROM records WHERE seq IN ({','.join(map(str, doomed))})")
+                self._sweep_names(len(doomed) * _SWEPT_PER_PRUNED, up_to=max(doomed))
+        return bool(doomed)
 
     def _sweep_names(self, count: int, *, up_to: int) -> None:
         """Of the next `count` names, drops those whose record has gone. `up_to` spares a look at newer records."""
@@ -231,6 +244,7 @@ class Database:
             )
         # With a write-ahead log, NORMAL loses nothing to a crash of the process, and needs no fsync per record.
         self._db.executescript("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
+        self._db.execute("PRAGMA secure_delete = ON")  # a deleted output may hold a secret
         self._db.execute("PRAGMA temp_store = MEMORY")  # a container with a read-only root has no temporary folder
         if version == 0:
             self._use_write_ahead_log()

@@ -6,13 +6,14 @@ import sqlite3
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from sandbox_exporter.clock import Clock
 from sandbox_exporter.config import Retention
 from sandbox_exporter.model import Record
 from sandbox_exporter.records.database import Database, Entry, Page, is_corruption, set_aside
 from sandbox_exporter.records.leases import Lease, mark_lost
+from sandbox_exporter.records.retention import claim_pruning
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ class Recorder:
         self._clock_offset = clock.wall() - clock.monotonic()
         self._lease_name = lease_name
         self._lease: Lease | None = None
+        self._pruning: BinaryIO | None = None
         self._disk: Database | None = None
         self._backlog: Database | None = None
         self._queued: dict[str, Entry] = {}
@@ -111,6 +113,8 @@ class Recorder:
             database.close()
         if self._lease:
             self._lease.release()
+        if self._pruning:
+            self._pruning.close()
 
     def _clocks(self) -> tuple[float, float]:
         """The wall clock, and what it would say had it never stepped.
@@ -142,6 +146,7 @@ class Recorder:
     def _open(self) -> None:
         self._disk = self._disk or Database.open(self.state_dir)
         self._lease = self._lease or Lease(self.state_dir, self._lease_name)
+        self._pruning = self._pruning or claim_pruning(self.state_dir, self._retention)
 
     def _recover(self) -> None:
         self._open()

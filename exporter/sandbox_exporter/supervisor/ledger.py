@@ -13,12 +13,14 @@ from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import Record
 from sandbox_exporter.records.database import Database, Entry
 from sandbox_exporter.records.leases import Lease, is_held
+from sandbox_exporter.records.retention import retention_for_run
 from sandbox_exporter.supervisor.folder import Progress, RunFolder, Runs, is_run, pack
 from sandbox_exporter.supervisor.sweep import sweep
 from sandbox_exporter.supervisor.tail import TailWriter
 from sandbox_exporter.units import format_cores, format_size
 
 _QUEUE_SECONDS = 120
+_MOST_PRUNINGS = 30  # batches; the next run goes on from there
 
 
 class OverQuota(UserError):
@@ -105,9 +107,10 @@ class Ledger:
             self._database.close()
 
     def _prune(self, database: Database) -> None:
-        if not os.path.exists(self._runs.bell):  # else `serve` prunes, by settings that may not be ours
-            keep = self._config.records
-            database.prune(before=time.time() - keep.max_age, max_bytes=keep.max_size)
+        if keep := retention_for_run(self._runs.state_dir, self._config.records):
+            for _ in range(_MOST_PRUNINGS):
+                if not database.prune(before=time.time() - keep.max_age, max_bytes=keep.max_size):
+                    break
 
     def _running(self, database: Database, owner: str) -> list[Record]:
         return [
