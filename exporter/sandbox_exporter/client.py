@@ -6,6 +6,7 @@ import urllib.error
 import urllib.parse
 import urllib.request
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -14,6 +15,7 @@ from sandbox_exporter import credentials
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.hosts import is_loopback
 from sandbox_exporter.model import Record
+from sandbox_exporter.tls import verifying_context
 
 T = TypeVar("T")
 
@@ -55,17 +57,19 @@ class Client:
         self.url = parts.geturl().rstrip("/")
         names = [credentials.READ_TOKEN, credentials.ADMIN_TOKEN, credentials.EXECD_TOKEN]
         self._needed = credentials.ADMIN_TOKEN if admin else credentials.READ_TOKEN
-        token = next(filter(None, (credentials.token(environ, name) for name in [self._needed, *names])), None)
-        self._headers = {"Authorization": f"Bearer {token}", "X-EXECD-ACCESS-TOKEN": token} if token else {}
+        self._token = partial(credentials.first_token, environ, [self._needed, *names])  # its file may be replaced
         # A proxy would get the token, and could not reach our loopback anyway.
         proxies = urllib.request.ProxyHandler({} if is_loopback(parts.hostname or "") else None)
-        self._opener = urllib.request.build_opener(_NoRedirects, proxies)
+        tls = urllib.request.HTTPSHandler(context=verifying_context() if parts.scheme == "https" else None)
+        self._opener = urllib.request.build_opener(_NoRedirects, proxies, tls)
 
     def open(
         self, path: str, *, method: str = "GET", body: object = None, timeout: float | None = 30
     ) -> http.client.HTTPResponse:
         data = None if body is None else msgspec.json.encode(body)
-        headers = self._headers | {"Accept": "application/json, text/event-stream", "Content-Type": "application/json"}
+        headers = {"Accept": "application/json, text/event-stream", "Content-Type": "application/json"}
+        if token := self._token():
+            headers |= {"Authorization": f"Bearer {token}", "X-EXECD-ACCESS-TOKEN": token}
         try:
             request = urllib.request.Request(self.url + path, data, headers, method=method)
             response: http.client.HTTPResponse = self._opener.open(request, timeout=timeout)

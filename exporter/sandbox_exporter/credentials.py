@@ -1,6 +1,6 @@
 """Tokens. They come from the environment or a file, never from a flag, which any user could read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from sandbox_exporter.errors import UserError
 
@@ -27,3 +27,7 @@ def token(environ: Mapping[str, str], name: str) -> str | None:
     if not (value.isascii() and value.isprintable() and len(value) <= _MAX_LENGTH):
         raise UserError(f"{origin} cannot be sent in a header; use one line of up to {_MAX_LENGTH} ASCII characters")
     return value or None
+
+
+def first_token(environ: Mapping[str, str], names: Iterable[str]) -> str | None:
+    return next(filter(None, (token(environ, name) for name in names)), None)

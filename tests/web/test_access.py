@@ -3,7 +3,9 @@ import socket
 
 import pytest
 
+from sandbox_exporter.web.tokens import OVERLAP_SECONDS, Token, digest_of
 from tests.support.exporter import cli
+from tests.support.waiting import eventually
 
 READ, ADMIN = "read-s3cret", "admin-s3cret"
 
@@ -60,3 +62,29 @@ def test_it_refuses_to_listen_beyond_loopback_with_no_credential(address, tmp_pa
     result = cli("serve", "--web.listen-address", address, "--state-dir", tmp_path)
     assert result.returncode == 2
     assert "--web.allow-anonymous" in result.stderr
+
+
+def test_a_token_follows_its_file(serve, tmp_path):
+    (file := tmp_path / "token").write_text(READ)
+    exporter = serve(env={"SANDBOX_EXPORTER_TOKEN_FILE": str(file), "SANDBOX_EXPORTER_ADMIN_TOKEN": ADMIN})
+    file.write_text("second")
+    eventually(lambda: status(exporter, Authorization="Bearer second") == 200, 15)
+    assert status(exporter, Authorization=f"Bearer {READ}") == 200
+    file.write_text("")
+    eventually(lambda: "is empty" in exporter.log(), 15)
+    assert [status(exporter), status(exporter, Authorization="Bearer ")] == [401, 401]
+    file.write_text(ADMIN)
+    eventually(lambda: status(exporter, "/v1/sandboxes/x", "DELETE", Authorization=f"Bearer {ADMIN}") == 403, 15)
+    assert "second" not in exporter.log()
+
+
+@pytest.mark.parametrize("change", [lambda file: file.write_text("new"), lambda file: file.unlink()])
+def test_a_replaced_token_lasts_for_the_overlap_and_no_longer(tmp_path, change):
+    (file := tmp_path / "token").write_text("old")
+    now = 0
+    token = Token({"TOKEN_FILE": str(file)}, "TOKEN", lambda: now)
+    change(file)
+    now = OVERLAP_SECONDS - 1
+    assert (token.accepts(digest_of("old")), token.accepts(digest_of("new"))) == (True, file.exists())
+    now = OVERLAP_SECONDS + 1
+    assert (token.accepts(digest_of("old")), token.accepts(digest_of(""))) == (False, False)

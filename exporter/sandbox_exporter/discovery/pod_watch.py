@@ -1,7 +1,6 @@
 """Labels, exit codes and reasons from the Kubernetes API. It needs `list` and `watch` on pods, and nothing else."""
 
 import os
-import ssl
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,6 +12,7 @@ from sandbox_exporter.discovery.following import Connection, lines
 from sandbox_exporter.discovery.naming import Policy, Recollection
 from sandbox_exporter.discovery.pods import ApiObject, ApiPod, Metadata, Pod
 from sandbox_exporter.sources.files import read_file, read_optional
+from sandbox_exporter.tls import verifying_context
 
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _WATCH_SECONDS = 300
@@ -77,7 +77,7 @@ class PodWatch:
         # Both files are read each time, because the kubelet rotates them.
         request: dict[str, Any] = {
             "headers": {"Authorization": f"Bearer {read_file(f'{self._account}/token').decode().strip()}"},
-            "ssl": ssl.create_default_context(cafile=f"{self._account}/ca.crt"),
+            "ssl": verifying_context(f"{self._account}/ca.crt"),
         }
         if not self._version:
             await self._list(session, request)

@@ -61,7 +61,7 @@ async def serving(
     connections = Connections(health, most=most)
     streams = Streams(health, most=min(monitor.config.caps.streams, most - _UNSTREAMED_CONNECTIONS))
     application = app.build(monitor, access, connections, streams, web_config.headers if web_config else {})
-    monitor.on_tick.append(connections.sweep)
+    monitor.on_tick += [connections.sweep, access.reread_tokens]
 
     # aiohttp logs a malformed request with its text, which may hold a token.
     silent = logging.Logger("requests", logging.CRITICAL)
