@@ -28,7 +28,7 @@ paths:
               schema:
                 type: string
         '400':
-          description: A value is not valid
+          description: A parameter or a value is not valid
           content:
             application/json:
               schema:
@@ -70,6 +70,12 @@ paths:
             text/event-stream:
               schema:
                 type: string
+        '400':
+          description: A parameter or a value is not valid
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
         '401':
           description: The token is missing or wrong
           content:
@@ -148,6 +154,12 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Overview'
+        '400':
+          description: A parameter or a value is not valid
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
         '401':
           description: The token is missing or wrong
           content:
@@ -170,6 +182,12 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Detail'
+        '400':
+          description: A parameter or a value is not valid
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
         '401':
           description: The token is missing or wrong
           content:
@@ -213,7 +231,7 @@ paths:
               schema:
                 type: string
         '400':
-          description: A value is not valid
+          description: A parameter or a value is not valid
           content:
             application/json:
               schema:
@@ -289,6 +307,12 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Record'
+        '400':
+          description: A parameter or a value is not valid
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
         '401':
           description: The token is missing or wrong
           content:
@@ -325,6 +349,12 @@ paths:
       responses:
         '204':
           description: Removed
+        '400':
+          description: A parameter or a value is not valid
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
         '401':
           description: The token is missing or wrong
           content:
@@ -372,6 +402,12 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Snapshot'
+        '400':
+          description: A parameter or a value is not valid
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
         '401':
           description: The token is missing or wrong
           content:
@@ -425,6 +461,12 @@ paths:
             text/event-stream:
               schema:
                 type: string
+        '400':
+          description: A parameter or a value is not valid
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
         '401':
           description: The token is missing or wrong
           content:
@@ -486,6 +528,12 @@ paths:
                 type: array
                 items:
                   $ref: '#/components/schemas/Snapshot'
+        '400':
+          description: A parameter or a value is not valid
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
         '401':
           description: The token is missing or wrong
           content:
@@ -522,7 +570,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Record'
         '400':
-          description: A value is not valid
+          description: A parameter or a value is not valid
           content:
             application/json:
               schema:
@@ -585,7 +633,7 @@ paths:
               schema:
                 type: string
         '400':
-          description: A value is not valid
+          description: A parameter or a value is not valid
           content:
             application/json:
               schema:
@@ -649,6 +697,12 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Record'
+        '400':
+          description: A parameter or a value is not valid
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
         '401':
           description: The token is missing or wrong
           content:
@@ -696,6 +750,12 @@ paths:
             text/event-stream:
               schema:
                 type: string
+        '400':
+          description: A parameter or a value is not valid
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
         '401':
           description: The token is missing or wrong
           content:

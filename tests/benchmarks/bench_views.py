@@ -15,10 +15,11 @@ from sandbox_exporter.cli.top_screen import Screen
 from sandbox_exporter.cli.top_table import Choice
 from sandbox_exporter.clock import Clock
 from sandbox_exporter.config import Config
+from sandbox_exporter.exposition.render import Page
 from sandbox_exporter.fleet.monitor import Monitor
 from sandbox_exporter.fleet.overview import Viewer
 from sandbox_exporter.fleet.scope import Scope
-from sandbox_exporter.web.metrics import scrape
+from sandbox_exporter.web.metrics import pieces
 from tests.benchmarks.common import fleet_tree
 from tests.support.browser import chromium
 from tests.support.exporter import Exporter
@@ -41,6 +42,11 @@ TIMED_IN_PAGE = """async (action) => {
   });
   return times.sort((a, b) => a - b)[10];
 }"""
+
+
+async def scrape(monitor):
+    await monitor.refresh()
+    return list(pieces(Page(monitor), openmetrics=False, gzip=True))
 
 
 async def cpu_ms(work, *, pause=0.0):
@@ -68,7 +74,7 @@ async def server_and_top(tree):
         idle = await cpu_ms(lambda: answer(viewer), pause=1.013)
         screen = Screen(await viewer.overview(), Choice("memory", False, ""))
         return {
-            "scrape of /metrics, CPU ms": await cpu_ms(lambda: scrape(monitor, openmetrics=False, gzip=True)),
+            "scrape of /metrics, CPU ms": await cpu_ms(lambda: scrape(monitor)),
             "overview, all idle, CPU ms": idle,
             "overview, all busy, CPU ms": await cpu_ms(lambda: answer(Viewer(monitor))),  # so no row is kept
             "overview, gzipped KiB": len(await answer(viewer)) / 1024,

@@ -109,14 +109,14 @@ class Exporter:
     def log(self):
         return self._log.read_text()
 
-    def open(self, path, *, method="GET", body=None, headers=None):
+    def open(self, path, *, method="GET", body=None, headers=None, timeout=60):
         """The response, unread, for a stream."""
         if headers is None:
             headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         try:
             return urllib.request.urlopen(
-                urllib.request.Request(self.url + path, data, headers, method=method), timeout=60
+                urllib.request.Request(self.url + path, data, headers, method=method), timeout=timeout
             )
         except urllib.error.HTTPError as refusal:
             return refusal

@@ -37,7 +37,7 @@ def parameter(name, description, schema=TEXT, place="query"):
 
 
 def operation(summary, answers, *parameters, public=False, **more):
-    answers = answers if public else {401: NO_TOKEN, 403: FORBIDDEN} | answers
+    answers = answers if public else BAD | {401: NO_TOKEN, 403: FORBIDDEN} | answers
     described = {"summary": summary, "responses": {str(status): answers[status] for status in sorted(answers)}}
     return described | ({"parameters": parameters} if parameters else {}) | ({"security": []} if public else {}) | more
 
@@ -49,7 +49,7 @@ def of_sandbox(summary, answers, *parameters, **more):
 
 NO_TOKEN = answer("The token is missing or wrong", Refusal)
 FORBIDDEN = answer("Not a loopback host name, with no credential set; or an admin route without its token", Refusal)
-BAD = {400: answer("A value is not valid", Refusal)}
+BAD = {400: answer("A parameter or a value is not valid", Refusal)}
 FAILED = {500: answer("The reading failed", Failure)}
 FULL = {503: answer("Too many streams and waits are open", Refusal)}
 NOT_LIVE = {409: answer("It runs, but another exporter watches it", Refusal), 410: answer("It has ended", Record)}

@@ -39,7 +39,8 @@ async def test_it_has_every_route_and_no_other(tree, tmp_path):
     monitor = Monitor(Scope(cgroupfs=str(tree.root), discover=("*",)), Config(), state_dir=str(tmp_path), clock=Clock())
     async with monitor.running():
         health, access = monitor.fleet.health, Access({}, None, loopback=True, allow_anonymous=False)
-        routes = app.build(monitor, access, Connections(health, most=9), Streams(health, most=9), {}).router.routes()
+        connections = Connections(health, most=9)
+        routes = app.build(monitor, access, connections, Streams(health, connections, most=9), {}).router.routes()
     served = {(route.method, route.resource.canonical) for route in routes}
     assert {each for each in served if each[0] != "HEAD" and not each[1].startswith("/static/")} == OPERATIONS.keys()
 

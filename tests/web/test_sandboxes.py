@@ -79,3 +79,11 @@ def test_any_name_can_be_scraped_and_asked_for(tree, serve, raw):
     assert exporter.scrape().value("sandbox_pids", sandbox=name) == 3
     assert exporter.record(name)["id"] == name
     assert exporter.get(f"/v1/sandboxes/{quote(name, safe='')}/metrics")["pids"] == 3
+
+
+def test_an_unknown_or_repeated_parameter_is_refused(tree, serve):
+    tree.add("jobs/a")
+    exporter = serve()
+    for path in ("/v1/sandboxes?colour=red", "/v1/sandboxes?team=a&team=b", "/v1/sandboxes/a?x", "/v1/events?team=a"):
+        answer = exporter.request(path)
+        assert (answer.status, "the parameter" in answer.json()["error"]) == (400, True)

@@ -24,6 +24,7 @@ from sandbox_exporter.model import Sample
 
 # JSON's numbers are valid in both formats, and it writes None and infinity alike as null: no series.
 _encode = msgspec.json.Encoder().encode
+_SERIES_AT_ONCE = 500
 
 
 def label_text(labels: Mapping[str, str | None]) -> bytes:
@@ -70,6 +71,14 @@ class _Rows:
 
     def column(self, field: str) -> Sequence[Any]:
         return list(map(attrgetter(field), self._objects))
+
+    def slices(self, length: int) -> list["_Rows"]:
+        starts = range(0, len(self.labels), length)
+        return (
+            [self]
+            if len(starts) == 1
+            else [_Rows(self.labels[at : at + length], self._objects[at : at + length]) for at in starts]
+        )
 
 
 def _series(metric: Metric, rows: _Rows) -> bytes:
@@ -124,11 +133,13 @@ class Page:
         mode = "sidecar" if monitor.scope.is_sidecar else "node"
         self._build = label_text({"version": __version__, "python": platform.python_version(), "mode": mode})
 
-    def families(self, *, openmetrics: bool) -> Iterator[bytes]:
+    def parts(self, *, openmetrics: bool) -> Iterator[bytes]:
+        last = None
         for metric, series in self._all_series():
-            if series:
+            if series and metric is not last:
+                last = metric
                 yield _header(metric.name, metric.kind, metric.help, openmetrics)
-                yield series
+            yield series
         if openmetrics:
             yield b"# EOF\n"
 
@@ -139,11 +150,15 @@ class Page:
             (table.ENDED, reasons),
             (table.BUILD_INFO, [self._build]),
         ):
-            yield metric, lines(metric.name, labels, [1] * len(labels))
+            for some in _Rows(labels, labels).slices(_SERIES_AT_ONCE):
+                yield metric, lines(metric.name, some.labels, [1] * len(some.labels))
         for group, rows, lasting in self._groups:
             for metric in group.metrics:
                 lasts = metric.lingers or metric.kind == "counter"
-                yield metric, _series(metric, lasting if lasting and lasts else rows)
+                for some in (lasting if lasting and lasts else rows).slices(
+                    _SERIES_AT_ONCE // (len(metric.buckets) or 1)
+                ):
+                    yield metric, _series(metric, some)
 
 
 def _plain(quotas: Mapping[str, Any]) -> list[Any]:

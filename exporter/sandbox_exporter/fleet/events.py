@@ -3,8 +3,7 @@
 import asyncio
 import os
 from collections import deque
-from collections.abc import Awaitable, Callable
-from itertools import islice
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Literal
 
 import msgspec
@@ -13,17 +12,23 @@ from sandbox_exporter.model import Record
 
 Kind = Literal["started", "oom_kill", "ended"]
 
-KEPT_EVENTS = 4096
+KEPT_EVENTS = 4096  # and older ones that a reader has yet to take
+_MOST_KEPT_BYTES = 16 << 20
+_PIECE_BYTES = 16 << 10
 
 
 class EventLog:
+    """Every reader goes through the one log at its own pace, so none has a copy."""
+
     def __init__(self, committed: Callable[[], Awaitable[None]]) -> None:
         """An event is shown only after `committed`, so that a crash cannot lose a record that a client has seen."""
-        self.on_events: Callable[[bytes], None] = lambda messages: None
         self._committed = committed
         self._run = os.urandom(4).hex()
         self._count = 0
-        self._kept: deque[bytes] = deque(maxlen=KEPT_EVENTS)
+        self._kept: deque[bytes] = deque()
+        self._kept_bytes = 0
+        self._readers: dict[object, int] = {}  # how many events each is past
+        self._news = asyncio.Event()
         self._unshown: list[tuple[Kind, Record]] = []
         self._showing: asyncio.Task[None] | None = None
 
@@ -31,27 +36,62 @@ class EventLog:
         self._unshown.append((kind, record))
         self._showing = self._showing or asyncio.create_task(self._show())
 
-    def after(self, last_id: str) -> bytes:
-        """The kept events that follow one. After an id from before a restart, that is all of them."""
-        run, _, number = last_id.partition("-")
-        seen = int(number) if run == self._run and number.isdecimal() and len(number) < 19 else 0
-        return b"".join(islice(self._kept, max(len(self._kept) - (self._count - seen), 0), None))
+    def forget(self, uid: str) -> None:
+        """A deleted record is not sent again."""
+        mark = b'"uid":%b' % msgspec.json.encode(uid)
+        self._kept = deque(b"" if mark in message else message for message in self._kept)
+        self._kept_bytes = sum(map(len, self._kept))
+
+    def keep_alive(self) -> None:
+        self._wake_readers()
+
+    async def read(self, last_id: str | None) -> AsyncGenerator[bytes, None]:
+        """The events after that one, or from now on, in pieces. It ends where the reader has fallen off the log."""
+        reader = object()
+        self._readers[reader] = self._count if last_id is None else self._number_in(last_id)
+        try:
+            yield b": connected\n\n"
+            while True:
+                if self._readers[reader] == self._count:
+                    await self._news.wait()
+                behind, piece = self._count - self._readers[reader], bytearray()
+                if behind > len(self._kept):
+                    return
+                while behind and len(piece) < _PIECE_BYTES:
+                    piece += self._kept[-behind]
+                    behind -= 1
+                self._readers[reader] = self._count - behind
+                yield bytes(piece) or b": keep-alive\n\n"
+        finally:
+            del self._readers[reader]
 
     async def drained(self) -> None:
         if self._showing:
             await self._showing
+
+    def _number_in(self, last_id: str) -> int:
+        """After an id from before a restart, all the kept events are new."""
+        run, _, number = last_id.partition("-")
+        seen = int(number) if run == self._run and number.isdecimal() and len(number) < 19 else 0
+        return min(max(seen, self._count - len(self._kept)), self._count)
+
+    def _wake_readers(self) -> None:
+        self._news.set()
+        self._news.clear()
 
     async def _show(self) -> None:
         try:
             while self._unshown:
                 events, self._unshown = self._unshown, []
                 await self._committed()
-                messages = []
                 for kind, record in events:
                     self._count += 1
                     head = f"id: {self._run}-{self._count}\nevent: {kind}\ndata: ".encode()
-                    messages.append(head + msgspec.json.encode(record) + b"\n\n")
-                self._kept.extend(messages)
-                self.on_events(b"".join(messages))
+                    self._kept.append(head + msgspec.json.encode(record) + b"\n\n")
+                    self._kept_bytes += len(self._kept[-1])
+                wanted = max(KEPT_EVENTS, self._count - min(self._readers.values(), default=self._count))
+                while len(self._kept) > wanted or self._kept_bytes > _MOST_KEPT_BYTES:
+                    self._kept_bytes -= len(self._kept.popleft())
+                self._wake_readers()
         finally:
             self._showing = None

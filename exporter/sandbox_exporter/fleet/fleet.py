@@ -107,6 +107,7 @@ class Fleet:
 
     def forget(self, record: Record) -> None:
         """Its record has been deleted, and nothing may bring it back."""
+        self.events.forget(record.uid)
         for sandbox in self.shelf.ended():
             if sandbox.uid == record.uid:
                 self.shelf.remove(sandbox)

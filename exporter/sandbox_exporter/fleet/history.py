@@ -74,7 +74,7 @@ class History:
             deflated = isal_zlib.compress(_pack([*map(msgspec.Raw, self._loose[:_BLOCK])]), 1)
             self._blocks.append(bytes(memoryview(deflated)))  # a copy, so that the roomy buffer is free for the next
             del self._loose[:_BLOCK]
-        if self._blocks and len(self._times) - _BLOCK > self._length:
+        if self._blocks and self._times[_BLOCK] < sample.at - self._length - 1:
             del self._blocks[0], self._times[:_BLOCK]
 
     def _sample(self, index: int) -> Sample:

@@ -24,6 +24,7 @@ from sandbox_exporter.fleet.scope import Runtimes, Scope, exporter_test
 from sandbox_exporter.fleet.supervised import Supervised
 from sandbox_exporter.fleet.tracker import Context, Place, Tracker
 from sandbox_exporter.inspection import read, require_readable
+from sandbox_exporter.memory_budget import MemoryBudget
 from sandbox_exporter.records.database import Database
 from sandbox_exporter.records.recorder import Recorder
 from sandbox_exporter.sources import procfs
@@ -63,7 +64,9 @@ class Monitor:
         self._cgroups: Cgroups | None = None
         self._target: Target | None = None
 
-        budget = Descriptors.leaving(config.caps.streams + _SPARE_DESCRIPTORS)
+        self.memory_budget = MemoryBudget.of_this_process()
+        budget = self._descriptors = Descriptors.leaving(config.caps.streams + _SPARE_DESCRIPTORS)
+        budget.allow(self.memory_budget.held_descriptors(0))
         self.client_descriptors = budget.reserved
         self.notifier = Notifier(budget)
         if scope.discover or scope.pod_uid is not None:
@@ -205,6 +208,9 @@ class Monitor:
         if self.scope.pod_uid:
             self.main_sandbox()  # notes the main container while it is there
         await self.sampler.tick([*filter(None, [self._host]), *self.fleet.sampled()], self._tell_listeners)
+        self._descriptors.allow(
+            self.memory_budget.held_descriptors(len(self.fleet.live) + len(self.fleet.shelf.ended()))
+        )
         self.supervised.tick()
         self.fleet.tick(self.clock.monotonic())
 
@@ -218,6 +224,7 @@ class Monitor:
         await self.supervised.upkeep()
 
     async def _rescan(self) -> None:
+        self.memory_budget = MemoryBudget.of_this_process()  # a pod can be resized
         for namer in set(self._runtimes.namers.values()):
             namer.rescan()
         if self._cgroups:

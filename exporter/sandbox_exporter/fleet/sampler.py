@@ -9,6 +9,7 @@ from sandbox_exporter.fleet.sandbox import ATTENTION_SECONDS, Sandbox
 
 _SLICE = 50  # sandboxes read between turns of the event loop, so that an end never waits for a whole pass
 _LONGEST_STRIDE = 4  # ticks between two samples of one sandbox, however large the fleet
+_MOST_WHILE_ATTENDED = 2500  # in one tick; more would take more history than the memory budget has
 _SMALL_FLEET = 8  # read in full on every tick, idle or not
 
 
@@ -30,7 +31,8 @@ class Sampler:
         await self._sample([each for each in sandboxes if each.watchers], in_full=lambda sandbox: True)
         on_streamed()
 
-        stride = 1 if now < self._attended_until else min(math.ceil(len(sandboxes) / self._per_tick), _LONGEST_STRIDE)
+        per_tick = max(self._per_tick, _MOST_WHILE_ATTENDED * (now < self._attended_until))
+        stride = min(math.ceil(len(sandboxes) / per_tick), _LONGEST_STRIDE)
         due = [
             each
             for each in sandboxes

@@ -54,6 +54,12 @@ class Descriptors:
     def __init__(self, spare: int = 0, reserved: int = 0) -> None:
         self.spare = spare
         self.reserved = reserved
+        self._most = self._allowed = spare
+
+    def allow(self, count: int) -> None:
+        """At most this many from now on. Files that are held beyond that are closed when they are next read."""
+        count = min(count, self._most)
+        self.spare, self._allowed = self.spare + count - self._allowed, count
 
     @classmethod
     def leaving(cls, reserved: int) -> "Descriptors":
@@ -121,6 +127,8 @@ class CgroupFiles:
     def changed(self, index: int) -> bool:
         """Whether one file differs from what the last reading saw."""
         name = self._table.names[index]
+        if self._budget.spare < 0:
+            self.close()
         try:
             if self._held and name in self._present.names:
                 descriptor = self._held[self._present.names.index(name)]
@@ -140,6 +148,8 @@ class CgroupFiles:
         """The quick way. None where a file has appeared, gone or failed."""
         if self._absent and any(os.access(f"{self.path}/{self._table.names[each]}", os.F_OK) for each in self._absent):
             return None
+        if self._budget.spare < 0:
+            self.close()
         descriptors: list[int] = self._held or []
         try:
             if not descriptors:

@@ -44,12 +44,12 @@ class TailReader:
         self._descriptor = os.open(path, os.O_RDONLY)
         self._position: int | None = None
 
-    def read(self) -> bytes:
+    def read(self, most: int = 2 * KEPT_BYTES) -> bytes:
         """At first the last 256 KiB, then what is new. A reader that falls far behind skips ahead."""
         while True:
             end = self._total()
             start = max(end - KEPT_BYTES, 0) if self._position is None else max(end - 2 * KEPT_BYTES, self._position)
-            place, length = start % _RING, max(end - start, 0)
+            place, length = start % _RING, min(max(end - start, 0), most)
             data = os.pread(self._descriptor, min(length, _RING - place), _COUNT + place)
             data += os.pread(self._descriptor, length - len(data), _COUNT)
             if end <= self._total() <= start + _INTACT:

@@ -2,15 +2,19 @@
 
 import asyncio
 import contextlib
+from collections.abc import AsyncGenerator
 
 from aiohttp import web
 
 from sandbox_exporter.fleet.monitor import Monitor
 from sandbox_exporter.model import Record
 from sandbox_exporter.supervisor.folder import NOT_A_RUN, POLL_SECONDS, RunFolder, is_run
+from sandbox_exporter.supervisor.tail import KEPT_BYTES, TailReader
 from sandbox_exporter.web import answers
 from sandbox_exporter.web.access import Access
 from sandbox_exporter.web.answers import Refusal
+from sandbox_exporter.web.connections import Connections
+from sandbox_exporter.web.gate import described
 from sandbox_exporter.web.sandboxes import SANDBOX, Lookup
 from sandbox_exporter.web.streams import Streams
 
@@ -22,11 +26,25 @@ _TEXT = {
     "Cache-Control": "no-store",
     "X-Accel-Buffering": "no",
 }
+_PIECE_BYTES = 16 << 10
 _FOLLOW = {"true": True, "1": True, "": True, "false": False, "0": False}
 
 
+async def _followed(folder: RunFolder, reader: TailReader) -> AsyncGenerator[bytes, None]:
+    while True:
+        runs = folder.is_supervised()
+        yield (piece := reader.read(_PIECE_BYTES))
+        if not (piece or runs):
+            return
+        if not piece:
+            await asyncio.sleep(POLL_SECONDS)
+
+
 class AdminRoutes:
-    def __init__(self, monitor: Monitor, lookup: Lookup, streams: Streams, access: Access) -> None:
+    def __init__(
+        self, monitor: Monitor, lookup: Lookup, streams: Streams, access: Access, connections: Connections
+    ) -> None:
+        self._connections = connections
         self._monitor = monitor
         self._lookup = lookup
         self._streams = streams
@@ -34,7 +52,7 @@ class AdminRoutes:
 
     def routes(self) -> list[web.RouteDef]:
         return [
-            web.get(f"{SANDBOX}/logs", self._logs, allow_head=False),
+            described(web.get(f"{SANDBOX}/logs", self._logs, allow_head=False), parameters=("follow",)),
             web.post(f"{SANDBOX}/terminate", self._terminate),
         ]
 
@@ -43,21 +61,14 @@ class AdminRoutes:
         follow = _FOLLOW.get(request.query.get("follow", "false").lower())
         if follow is None:
             raise Refusal(400, "follow must be true or false")
-        reader = folder.open_output()
-        if reader is None:
-            stored = await self._monitor.recorder.call(lambda database: database.output(record.uid))
-            return web.Response(body=next(filter(None, stored), b""), headers=_TEXT)
-        with contextlib.closing(reader):
-            if not follow:
-                return web.Response(body=reader.read(), headers=_TEXT)
-            response = web.StreamResponse(headers=_TEXT)
-            async with self._streams.slot():
-                await response.prepare(request)
-                while folder.is_supervised():
-                    await response.write(reader.read())
-                    await asyncio.sleep(POLL_SECONDS)
-                await response.write(reader.read())
-            return response
+        if follow and (reader := folder.open_output()):
+            with contextlib.closing(reader):
+                return await self._streams.relay(request, _followed(folder, reader), _TEXT)
+        async with self._connections.reserving(request, 2 * KEPT_BYTES):
+            if (output := folder.last_output()) is None:
+                stored = await self._monitor.recorder.call(lambda database: database.output(record.uid))
+                output = next(filter(None, stored), b"")
+            return await answers.sent(request, web.Response(body=output, headers=_TEXT))
 
     async def _terminate(self, request: web.Request) -> web.Response:
         record, folder = await self._find(request)

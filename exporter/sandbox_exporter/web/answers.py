@@ -21,3 +21,10 @@ def json(value: object, *, status: int = 200, headers: Mapping[str, str] | None 
 
 def failed_reading(message: str) -> Refusal:
     return Refusal(500, {"code": "RUNTIME_ERROR", "message": message})
+
+
+async def sent(request: web.BaseRequest, response: web.StreamResponse) -> web.StreamResponse:
+    """Sends an answer now, and waits until the client has taken nearly all of it."""
+    await response.prepare(request)
+    await response.write_eof()
+    return response

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from itertools import chain
 
 from aiohttp import web
 from isal import isal_zlib
@@ -14,11 +15,13 @@ from sandbox_exporter.fleet.monitor import Monitor
 from sandbox_exporter.fleet.sandbox import Sandbox
 from sandbox_exporter.web.access import EXECD_HEADER
 from sandbox_exporter.web.answers import Refusal, failed_reading
+from sandbox_exporter.web.connections import Connections
 from sandbox_exporter.web.snapshots import Ended, Snapshots
 
 _TURN_SECONDS = 0.003  # rendering gives the event loop a turn this often
 _GZIP_WINDOW_BITS = 31
-_LARGE_BYTES = 64 << 10  # more than a socket is sure to take at once
+_PIECE_BYTES = 128 << 10
+_SCRAPE_BYTES, _ROW_BYTES = 768 << 10, 700  # a compressor and a few pieces; the reading of one sandbox
 _ENDED = "the sandbox is not running; /v1/sandboxes says why"
 
 
@@ -39,33 +42,32 @@ def choose_format(request: web.BaseRequest) -> Format:
     )
 
 
-async def scrape(monitor: Monitor, *, openmetrics: bool, gzip: bool) -> bytearray:
-    await monitor.refresh()
+def pieces(page: Page, *, openmetrics: bool, gzip: bool) -> Iterator[bytes]:
+    """The page a piece at a time, so that memory does not grow with it."""
     compressor = isal_zlib.compressobj(1, wbits=_GZIP_WINDOW_BITS) if gzip else None
-    body, turn_ends = bytearray(), time.monotonic() + _TURN_SECONDS
-    for part in Page(monitor).families(openmetrics=openmetrics):
-        body += compressor.compress(part) if compressor else part
-        if time.monotonic() > turn_ends:
-            await asyncio.sleep(0)
-            turn_ends = time.monotonic() + _TURN_SECONDS
-    if compressor:
-        body += compressor.flush()
-    return body
+    parts, size = [], 0
+    for part in page.parts(openmetrics=openmetrics):
+        parts.append(part)
+        size += len(part)
+        if size >= _PIECE_BYTES:
+            yield compressor.compress(b"".join(parts)) if compressor else b"".join(parts)
+            parts, size = [], 0
+    yield compressor.compress(b"".join(parts)) + compressor.flush() if compressor else b"".join(parts)
 
 
 class MetricsRoutes:
-    def __init__(self, monitor: Monitor, snapshots: Snapshots, make_room: Callable[[], None]) -> None:
+    def __init__(self, monitor: Monitor, snapshots: Snapshots, connections: Connections) -> None:
         self._monitor = monitor
         self._snapshots = snapshots
-        self._make_room = make_room
+        self._connections = connections
         self._one_at_a_time = asyncio.Lock()
-        # A request may join a scrape that has read nothing yet. So each is fresh, and a crowd costs no more than two.
-        self._not_begun: dict[tuple[bool, bool], asyncio.Task[bytearray]] = {}
+        # A request may join a reading that has not begun. So each is fresh, and a crowd shares them.
+        self._not_begun: asyncio.Task[Page] | None = None
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get("/metrics", self._metrics), web.get("/metrics/watch", self._watch, allow_head=False)]
 
-    async def _metrics(self, request: web.Request) -> web.Response:
+    async def _metrics(self, request: web.Request) -> web.StreamResponse:
         chosen = choose_format(request)
         if chosen == "json":
             try:
@@ -73,19 +75,28 @@ class MetricsRoutes:
             except Ended:
                 raise failed_reading(_ENDED) from None
         gzip = formats.takes_gzip(request.headers.get("Accept-Encoding", ""))
-        form = (chosen == "openmetrics", gzip)
-        if form not in self._not_begun:
-            self._not_begun[form] = asyncio.create_task(self._scrape(*form))
-        body = await asyncio.shield(self._not_begun[form])
-        if len(body) > _LARGE_BYTES:
-            self._make_room()
         headers = {"Content-Type": formats.CONTENT_TYPES[chosen], "Vary": "Accept, Accept-Encoding"}
-        return web.Response(body=body, headers=headers | ({"Content-Encoding": "gzip"} if gzip else {}))
+        headers |= {"Content-Encoding": "gzip"} if gzip else {}
+        async with self._connections.reserving(request, _SCRAPE_BYTES + _ROW_BYTES * len(self._monitor.fleet.live)):
+            self._not_begun = self._not_begun or asyncio.create_task(self._read())
+            body = pieces(await asyncio.shield(self._not_begun), openmetrics=chosen == "openmetrics", gzip=gzip)
+            first, second = next(body), next(body, None)
+            if second is None or request.method == "HEAD":
+                return web.Response(body=first, headers=headers)
+            response, turn_ends = web.StreamResponse(headers=headers), time.monotonic() + _TURN_SECONDS
+            await response.prepare(request)
+            for piece in chain((first, second), body):
+                await self._connections.send(request, response, piece)
+                if time.monotonic() > turn_ends:
+                    await asyncio.sleep(0)
+                    turn_ends = time.monotonic() + _TURN_SECONDS
+            return response
 
-    async def _scrape(self, openmetrics: bool, gzip: bool) -> bytearray:
+    async def _read(self) -> Page:
         async with self._one_at_a_time:
-            del self._not_begun[openmetrics, gzip]
-            return await scrape(self._monitor, openmetrics=openmetrics, gzip=gzip)
+            self._not_begun = None
+            await self._monitor.refresh()
+            return Page(self._monitor)
 
     async def _watch(self, request: web.Request) -> web.StreamResponse:
         try:

@@ -10,14 +10,19 @@ from isal import igzip
 from sandbox_exporter.exposition import formats
 from sandbox_exporter.fleet.monitor import Monitor
 from sandbox_exporter.fleet.overview import Viewer
+from sandbox_exporter.web import answers
 from sandbox_exporter.web.answers import Refusal
+from sandbox_exporter.web.connections import Connections
 
 _HEADERS = {"Cache-Control": "no-store", "Vary": "Accept-Encoding"}
+_ANSWER_BYTES, _ROW_BYTES = 256 << 10, 1 << 10
 _UID = re.compile(r"[\w-]{1,64}", re.ASCII)
 
 
 class OverviewRoutes:
-    def __init__(self, monitor: Monitor) -> None:
+    def __init__(self, monitor: Monitor, connections: Connections) -> None:
+        self._fleet = monitor.fleet
+        self._connections = connections
         self._viewer = Viewer(monitor)
         self._one_at_a_time = asyncio.Lock()
         self._bodies: dict[tuple[str | None, bool], bytes] = {}  # by uid, and whether compressed
@@ -26,7 +31,11 @@ class OverviewRoutes:
     def routes(self) -> list[web.RouteDef]:
         return [web.get("/v1/overview", self._answer), web.get("/v1/overview/{uid}", self._answer)]
 
-    async def _answer(self, request: web.Request) -> web.Response:
+    async def _answer(self, request: web.Request) -> web.StreamResponse:
+        async with self._connections.reserving(request, _ANSWER_BYTES + _ROW_BYTES * len(self._fleet.live)):
+            return await answers.sent(request, await self._response(request))
+
+    async def _response(self, request: web.Request) -> web.Response:
         uid, gzip = request.match_info.get("uid"), formats.takes_gzip(request.headers.get("Accept-Encoding", ""))
         async with self._one_at_a_time:
             if (uid, False) not in self._bodies:

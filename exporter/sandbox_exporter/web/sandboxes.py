@@ -10,18 +10,21 @@ from aiohttp import web
 from sandbox_exporter.fleet.monitor import Monitor
 from sandbox_exporter.fleet.sandbox import Sandbox
 from sandbox_exporter.model import PHASES, REASONS, Record
+from sandbox_exporter.records.database import NOT_ERASED
 from sandbox_exporter.text import spelt_as_in
 from sandbox_exporter.web import answers
 from sandbox_exporter.web.access import Access
 from sandbox_exporter.web.answers import Refusal
 from sandbox_exporter.web.connections import STALL_SECONDS
+from sandbox_exporter.web.gate import described
 from sandbox_exporter.web.snapshots import Ended, Snapshots
-from sandbox_exporter.web.streams import Channel, Streams
+from sandbox_exporter.web.streams import EVENT_STREAM, Streams
 
 SANDBOX = "/v1/sandboxes/{id:[^/]+}"
 DEFAULT_PAGE, MAX_PAGE = 50, 200
 MAX_WAIT_MS = 20_000
 _KEEP_ALIVE_TICKS = 15
+_LIST_PARAMETERS = ("team", "owner", "workload", "phase", "reason", "limit", "cursor")
 
 
 class _Wait(msgspec.Struct):
@@ -68,19 +71,17 @@ class SandboxRoutes:
         self._snapshots = snapshots
         self._streams = streams
         self._access = access
-        self._events = Channel()
         self._ticks = 0
-        self._fleet.events.on_events = self._events.send
         monitor.on_tick.append(self._keep_alive)
 
     def routes(self) -> list[web.RouteDef]:
         return [
-            web.get("/v1/sandboxes", self._list),
+            described(web.get("/v1/sandboxes", self._list), parameters=_LIST_PARAMETERS, large=True),
             web.get(SANDBOX, self._get),
             web.delete(SANDBOX, self._delete),
             web.get(f"{SANDBOX}/metrics", self._snapshot),
             web.get(f"{SANDBOX}/metrics/watch", self._watch, allow_head=False),
-            web.get(f"{SANDBOX}/history", self._history),
+            described(web.get(f"{SANDBOX}/history", self._history), large=True),
             web.post(f"{SANDBOX}/wait", self._wait),
             web.get("/v1/events", self._stream_events, allow_head=False),
         ]
@@ -115,9 +116,11 @@ class SandboxRoutes:
             raise Refusal(409, "that sandbox is still running; only an ended record can be deleted")
         self._fleet.forget(record)
         recorder = self._monitor.recorder
-        await recorder.call(lambda database: database.delete(record.uid))
+        erased = all(await recorder.call(lambda database: database.delete(record.uid)))
         if await recorder.get(record.uid):
             raise answers.failed_reading("the record could not be deleted from the disk; see the exporter's log")
+        if not erased:
+            raise answers.failed_reading(NOT_ERASED)
         return web.Response(status=204)
 
     async def _snapshot(self, request: web.Request) -> web.StreamResponse:
@@ -166,16 +169,13 @@ class SandboxRoutes:
         return answers.json(record)
 
     async def _stream_events(self, request: web.Request) -> web.StreamResponse:
-        last_id = request.headers.get("Last-Event-ID")
-        events = self._fleet.events
-        return await self._streams.serve(
-            request, self._events, lambda: b": connected\n\n" + (events.after(last_id) if last_id else b"")
-        )
+        events = self._fleet.events.read(request.headers.get("Last-Event-ID") or None)
+        return await self._streams.relay(request, events, EVENT_STREAM)
 
     def _keep_alive(self) -> None:
         self._ticks += 1
         if self._ticks % _KEEP_ALIVE_TICKS == 0:
-            self._events.send(b": keep-alive\n\n")
+            self._fleet.events.keep_alive()
 
 
 def _one_of(given: str | None, choices: tuple[str, ...], name: str) -> str | None:

@@ -1,6 +1,7 @@
 """Listening, and stopping."""
 
 import asyncio
+import asyncio.sslproto
 import contextlib
 import errno
 import logging
@@ -15,7 +16,7 @@ from sandbox_exporter.errors import UserError
 from sandbox_exporter.fleet.monitor import Monitor
 from sandbox_exporter.web import app
 from sandbox_exporter.web.access import Access
-from sandbox_exporter.web.connections import STALL_SECONDS, Connections
+from sandbox_exporter.web.connections import STALL_SECONDS, Connection, Connections
 from sandbox_exporter.web.streams import Streams
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ _ACCEPTS_PER_TURN = 64
 _OWN_DESCRIPTORS = 3 * _ACCEPTS_PER_TURN  # connections not yet counted, the database, files open for one reading
 _UNSTREAMED_CONNECTIONS = 64  # always left for scrapes and health checks
 _SHUTDOWN_SECONDS = 0.3
+_BUFFER_BYTES = 16 << 10
 
 
 class Address(NamedTuple):
@@ -57,28 +59,25 @@ async def serving(
     monitor: Monitor, listener: socket.socket, access: Access, web_config: "WebConfig | None"
 ) -> AsyncIterator[None]:
     health = monitor.fleet.health
-    most = max(monitor.client_descriptors - _OWN_DESCRIPTORS, 2 * _UNSTREAMED_CONNECTIONS)
+    tls = web_config.ssl_context if web_config else None
+    most = min(monitor.client_descriptors - _OWN_DESCRIPTORS, monitor.memory_budget.connections(tls=bool(tls)))
+    most = max(most, 2 * _UNSTREAMED_CONNECTIONS)
     connections = Connections(health, most=most)
-    streams = Streams(health, most=min(monitor.config.caps.streams, most - _UNSTREAMED_CONNECTIONS))
+    streams = Streams(health, connections, most=min(monitor.config.caps.streams, most - _UNSTREAMED_CONNECTIONS))
     application = app.build(monitor, access, connections, streams, web_config.headers if web_config else {})
     monitor.on_tick += [connections.sweep, access.reread_tokens]
 
+    runner = web.AppRunner(application, handler_cancellation=True, shutdown_timeout=_SHUTDOWN_SECONDS)
+    await runner.setup()
+    loop, manager = asyncio.get_running_loop(), runner.server
+    assert manager is not None
     # aiohttp logs a malformed request with its text, which may hold a token.
     silent = logging.Logger("requests", logging.CRITICAL)
-    runner = web.AppRunner(
-        application,
-        access_log=None,
-        logger=silent,
-        handler_cancellation=True,
-        shutdown_timeout=_SHUTDOWN_SECONDS,
-        lingering_time=1,
-        auto_decompress=False,
-    )
-    await runner.setup()
-    new_connection, tls = runner.server, web_config.ssl_context if web_config else None
-    assert new_connection is not None
-    server = await asyncio.get_running_loop().create_server(
-        lambda: connections.admit(new_connection()),
+    _limit_buffers(listener)
+    server = await loop.create_server(
+        lambda: connections.admit(
+            Connection(manager, loop=loop, access_log=silent, logger=silent, lingering_time=1, auto_decompress=False)
+        ),
         sock=listener,
         backlog=_ACCEPTS_PER_TURN,
         ssl=tls,
@@ -91,3 +90,11 @@ async def serving(
         server.close()
         streams.close()
         await runner.cleanup()
+
+
+def _limit_buffers(listener: socket.socket) -> None:
+    """Left alone, the buffers of one client that never reads grow to megabytes, and we are charged for them."""
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER_BYTES)
+    with contextlib.suppress(OSError):  # gVisor lacks it
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _BUFFER_BYTES)
+    asyncio.sslproto.SSLProtocol.max_size = _BUFFER_BYTES  # else 256 KiB for each connection

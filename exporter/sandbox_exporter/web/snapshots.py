@@ -35,7 +35,7 @@ class Snapshots:
         channel = self._channels.setdefault(sandbox, Channel())
         sandbox.watchers += 1
         try:
-            return await self._streams.serve(request, channel, lambda: first)
+            return await self._streams.join(request, channel, first)
         finally:
             sandbox.watchers -= 1
             if not sandbox.watchers:

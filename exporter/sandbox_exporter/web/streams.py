@@ -1,21 +1,20 @@
-"""Server-sent events. A message is framed once and handed to each client's socket, so none can hold up another."""
+"""Answers that stay open. No client can hold up another."""
 
 import asyncio
 import contextlib
-import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 
 from aiohttp import HttpVersion11, web
 
 from sandbox_exporter.fleet.health import Health
 from sandbox_exporter.web.answers import Refusal
+from sandbox_exporter.web.connections import Connections
 
-_HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-_SOCKET_BUFFER_BYTES = 64 << 10  # left to grow, it would hide a client that never reads for hours
+EVENT_STREAM = {"Content-Type": "text/event-stream", "Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 
 
 class Channel:
-    """Clients that get the same messages."""
+    """Clients that get the same small messages, each framed once."""
 
     def __init__(self) -> None:
         self.clients: dict[asyncio.Transport, bool] = {}  # whether each takes chunks: nginx asks in HTTP/1.0
@@ -33,8 +32,9 @@ class Channel:
 
 
 class Streams:
-    def __init__(self, health: Health, *, most: int) -> None:
+    def __init__(self, health: Health, connections: Connections, *, most: int) -> None:
         self._health = health
+        self._connections = connections
         self._most = most
         self._held: set[asyncio.Timeout] = set()
 
@@ -54,21 +54,35 @@ class Streams:
                     self._held.remove(timeout)
                     self._health.streams -= 1
 
-    async def serve(self, request: web.Request, channel: Channel, first: Callable[[], bytes]) -> web.StreamResponse:
-        """Sends `first()`, then the channel's messages with no gap, until the channel or the client closes."""
-        response, transport = web.StreamResponse(headers=_HEADERS), request.transport
+    async def join(self, request: web.Request, channel: Channel, first: bytes) -> web.StreamResponse:
+        """Sends `first`, then the channel's messages, until the channel or the client closes."""
+        response, transport = web.StreamResponse(headers=EVENT_STREAM), request.transport
         async with self.slot():
             await response.prepare(request)
+            await response.write(first)
             if transport is None or transport.is_closing():
                 return response
-            transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SOCKET_BUFFER_BYTES)
-            greeting = Channel()
-            greeting.clients[transport] = channel.clients[transport] = request.version >= HttpVersion11
+            channel.clients[transport] = request.version >= HttpVersion11
             try:
-                greeting.send(first())
                 await channel.closed.wait()
             finally:
                 channel.clients.pop(transport, None)
+        return response
+
+    async def relay(
+        self, request: web.Request, pieces: AsyncGenerator[bytes, None], headers: Mapping[str, str]
+    ) -> web.StreamResponse:
+        """Asks for each piece only once the client has taken the last."""
+        response = web.StreamResponse(headers=headers)
+        async with contextlib.aclosing(pieces), self.slot():
+            first = await anext(pieces)  # before the headers, on which a client may act
+            await response.prepare(request)
+            if request.transport:
+                request.transport.set_write_buffer_limits(1)
+            await self._connections.send(request, response, first)
+            async for piece in pieces:
+                await self._connections.send(request, response, piece)
+                await asyncio.sleep(0)  # a client that catches up quickly must not keep the loop to itself
         return response
 
     def close(self) -> None:
