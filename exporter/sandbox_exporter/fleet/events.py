@@ -14,7 +14,7 @@ Kind = Literal["started", "oom_kill", "ended"]
 
 KEPT_EVENTS = 4096  # and older ones that a reader has yet to take
 _MOST_KEPT_BYTES = 16 << 20
-_PIECE_BYTES = 16 << 10
+_PIECE_BYTES = 6 << 10
 
 
 class EventLog:
@@ -54,20 +54,23 @@ class EventLog:
             while True:
                 if self._readers[reader] == self._count:
                     await self._news.wait()
-                behind, piece = self._count - self._readers[reader], bytearray()
-                if behind > len(self._kept):
+                if self._count - self._readers[reader] > len(self._kept):
                     return
-                while behind and len(piece) < _PIECE_BYTES:
-                    piece += self._kept[-behind]
-                    behind -= 1
-                self._readers[reader] = self._count - behind
-                yield bytes(piece) or b": keep-alive\n\n"
+                yield self._next_piece(reader) or b": keep-alive\n\n"
         finally:
             del self._readers[reader]
 
     async def drained(self) -> None:
         if self._showing:
             await self._showing
+
+    def _next_piece(self, reader: object) -> bytes:
+        behind, piece = self._count - self._readers[reader], b""
+        while behind and len(piece) < _PIECE_BYTES:
+            piece += self._kept[-behind]
+            behind -= 1
+        self._readers[reader] = self._count - behind
+        return piece
 
     def _number_in(self, last_id: str) -> int:
         """After an id from before a restart, all the kept events are new."""

@@ -17,7 +17,8 @@ _MAX_UNSENT_BYTES = 32 << 20  # over all clients
 _LARGE_ANSWERS_BYTES = 16 << 20  # the part of that for large answers
 _MAX_REQUEST_BYTES = 24 << 10
 _TOO_LARGE = (
-    b"HTTP/1.1 413 Content Too Large\r\nContent-Type: application/json\r\nContent-Length: 38\r\nConnection: close\r\n\r\n"
+    b"HTTP/1.1 413 Content Too Large\r\nConnection: close\r\n"
+    b"Content-Type: application/json\r\nContent-Length: 38\r\n\r\n"
     b'{"error":"the request is over 24 KiB"}'
 )
 
