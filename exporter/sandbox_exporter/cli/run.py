@@ -79,8 +79,8 @@ def _variables(settings: list[str]) -> dict[str, str]:
             raise UserError(
                 f"--env number {place} is not NAME=VALUE; a name has letters, digits and _, and no digit first"
             )
-        if name == "HOME" or name.startswith("KL_"):
-            raise UserError(f"--env cannot set {name}; HOME and the names that start with KL_ are reserved")
+        if name == "HOME":
+            raise UserError("--env cannot set HOME, which is reserved; set it in the environment of `run` itself")
         variables[name] = value
     return variables
 
