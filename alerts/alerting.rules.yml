@@ -74,7 +74,7 @@ groups:
       summary: |-
         {{ printf "%s/%s" $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} is throttled for {{ $value | humanizePercentage }} of its CPU time (over 30%)
       description: |-
-        This counts all its sandboxes, however short their lives. Cap their threads, or raise the limit.{{ with printf `topk(3, sandbox:sandbox_cpu_throttled:ratio{owner=%q,workload=%q})` $labels.owner $labels.workload | query | sortByLabel "sandbox" }} Look at {{ range $n, $box := . }}{{ if $n }}, {{ end }}{{ $box.Labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}{{ end }}.{{ end }}
+        This counts all its sandboxes, however short their lives. Raise the CPU limit, or cap threads first where the record has a cpu_fanout finding.{{ with printf `topk(3, sandbox:sandbox_cpu_throttled:ratio{owner=%q,workload=%q})` $labels.owner $labels.workload | query | sortByLabel "sandbox" }} Look at {{ range $n, $box := . }}{{ if $n }}, {{ end }}{{ $box.Labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}{{ end }}.{{ end }}
       command: |-
         {{ range $n, $node := printf `topk(3, sum by (instance) (rate(sandbox_fleet_cpu_throttled_seconds_total{owner=%q,workload=%q}[5m]) > 0))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url 'http://{{ $node.Labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
       runbook: docs/runbooks.md#sandboxworkloadthrottled
@@ -154,7 +154,7 @@ groups:
     annotations:
       summary: |-
         {{ printf "%s in %s/%s" $labels.sandbox $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} is throttled for {{ $value | humanizePercentage }} of its CPU time (over 5%)
-      description: Its CPU limit holds it back. Cap its threads before you raise the limit.
+      description: Its CPU limit holds it back. Raise the CPU limit, or cap threads first where the record has a cpu_fanout finding.
       command: |-
         sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxcputhrottled
@@ -167,7 +167,7 @@ groups:
     annotations:
       summary: |-
         {{ printf "%s in %s/%s" $labels.sandbox $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} is throttled for {{ $value | humanizePercentage }} of its CPU time (over 30%)
-      description: Its commands take far longer than they should, and may time out. Cap its threads, or raise the limit.
+      description: Its commands take far longer than they should, and may time out. Raise the CPU limit, or cap threads first where the record has a cpu_fanout finding.
       command: |-
         sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxcputhrottledseverely
@@ -175,6 +175,7 @@ groups:
     expr: |-
       sandbox_cpu_visible_cores > ceil(sandbox_cpu_limit_cores)
       and sandbox:sandbox_cpu_throttled:ratio > 0.05
+      and (sandbox_cpu_limit_cores * sandbox:sandbox_cpu_usage_seconds:rate / rate(sandbox_cpu_quota_usage_seconds_total[1m]) or sandbox_cpu_limit_cores) / (1 - sandbox:sandbox_cpu_throttled:ratio) > 1.2 * ceil(sandbox_cpu_limit_cores)
     for: 1m
     labels:
       severity: info
@@ -182,7 +183,7 @@ groups:
     annotations:
       summary: |-
         {{ printf "%s in %s/%s" $labels.sandbox $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} is throttled and sees {{ printf "%.0f" $value }} CPUs, more than its limit
-      description: Tools that start a worker for each CPU that they see overrun the quota. Run eval "$(sandbox-exporter env)" in the sandbox before them.
+      description: It runs more tasks at once than its quota explains, as tools do that start a worker for each CPU. Run eval "$(sandbox-exporter env)" in the sandbox before them.
       command: |-
         sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxcpufanout

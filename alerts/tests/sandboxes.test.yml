@@ -61,7 +61,7 @@ tests:
           - exp_labels: {instance: "n1:44772", owner: ml, workload: swe, sandbox: sbx-1, severity: info, scope: sandbox}
             exp_annotations:
               summary: sbx-1 in ml/swe is throttled for 10% of its CPU time (over 5%)
-              description: Its CPU limit holds it back. Cap its threads before you raise the limit.
+              description: Its CPU limit holds it back. Raise the CPU limit, or cap threads first where the record has a cpu_fanout finding.
               command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxcputhrottled
       - {eval_time: 1m50s, alertname: SandboxCPUThrottledSeverely, exp_alerts: []}
@@ -82,7 +82,7 @@ tests:
           - exp_labels: {instance: "n1:44772", owner: ml, workload: swe, sandbox: sbx-1, severity: info, scope: sandbox}
             exp_annotations:
               summary: sbx-1 in ml/swe is throttled for 40% of its CPU time (over 30%)
-              description: Its commands take far longer than they should, and may time out. Cap its threads, or raise the limit.
+              description: Its commands take far longer than they should, and may time out. Raise the CPU limit, or cap threads first where the record has a cpu_fanout finding.
               command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxcputhrottledseverely
 
@@ -177,9 +177,76 @@ tests:
           - exp_labels: {instance: "n1:44772", owner: ml, workload: swe, sandbox: sbx-1, severity: info, scope: sandbox}
             exp_annotations:
               summary: sbx-1 in ml/swe is throttled and sees 192 CPUs, more than its limit
-              description: Tools that start a worker for each CPU that they see overrun the quota. Run eval "$(sandbox-exporter env)" in the sandbox before them.
+              description: It runs more tasks at once than its quota explains, as tools do that start a worker for each CPU. Run eval "$(sandbox-exporter env)" in the sandbox before them.
               command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxcpufanout
+
+  - name: fan-out needs more tasks than the quota explains
+    interval: 10s
+    input_series:
+      - series: sandbox_cpu_usage_seconds_total{sandbox="one-loop"}
+        values: 0+5x30
+      - series: sandbox_cpu_throttled_seconds_total{sandbox="one-loop"}
+        values: 0+4.8x30
+      - series: sandbox_cpu_capacity_cores{sandbox="one-loop"}
+        values: 0.5+0x30
+      - series: sandbox_cpu_limit_cores{sandbox="one-loop"}
+        values: 0.5+0x30
+      - series: sandbox_cpu_visible_cores{sandbox="one-loop"}
+        values: 192+0x30
+      - series: sandbox_cpu_usage_seconds_total{sandbox="two-loops"}
+        values: 0+5x30
+      - series: sandbox_cpu_throttled_seconds_total{sandbox="two-loops"}
+        values: 0+15x30
+      - series: sandbox_cpu_capacity_cores{sandbox="two-loops"}
+        values: 0.5+0x30
+      - series: sandbox_cpu_limit_cores{sandbox="two-loops"}
+        values: 0.5+0x30
+      - series: sandbox_cpu_visible_cores{sandbox="two-loops"}
+        values: 192+0x30
+      - series: sandbox_cpu_usage_seconds_total{sandbox="two-loops-under-1.5"}
+        values: 0+15x30
+      - series: sandbox_cpu_throttled_seconds_total{sandbox="two-loops-under-1.5"}
+        values: 0+5x30
+      - series: sandbox_cpu_capacity_cores{sandbox="two-loops-under-1.5"}
+        values: 1.5+0x30
+      - series: sandbox_cpu_limit_cores{sandbox="two-loops-under-1.5"}
+        values: 1.5+0x30
+      - series: sandbox_cpu_visible_cores{sandbox="two-loops-under-1.5"}
+        values: 192+0x30
+      - series: sandbox_cpu_usage_seconds_total{sandbox="one-of-nine-sharing"}
+        values: 0+1x30
+      - series: sandbox_cpu_throttled_seconds_total{sandbox="one-of-nine-sharing"}
+        values: 0+81x30
+      - series: sandbox_cpu_capacity_cores{sandbox="one-of-nine-sharing"}
+        values: 1+0x30
+      - series: sandbox_cpu_limit_cores{sandbox="one-of-nine-sharing"}
+        values: 1+0x30
+      - series: sandbox_cpu_visible_cores{sandbox="one-of-nine-sharing"}
+        values: 192+0x30
+      - series: sandbox_cpu_quota_usage_seconds_total{sandbox="one-of-nine-sharing"}
+        values: 0+10x30
+      - series: sandbox_cpu_usage_seconds_total{sandbox="eight-of-nine-sharing"}
+        values: 0+9x30
+      - series: sandbox_cpu_throttled_seconds_total{sandbox="eight-of-nine-sharing"}
+        values: 0+81x30
+      - series: sandbox_cpu_capacity_cores{sandbox="eight-of-nine-sharing"}
+        values: 1+0x30
+      - series: sandbox_cpu_limit_cores{sandbox="eight-of-nine-sharing"}
+        values: 1+0x30
+      - series: sandbox_cpu_visible_cores{sandbox="eight-of-nine-sharing"}
+        values: 192+0x30
+      - series: sandbox_cpu_quota_usage_seconds_total{sandbox="eight-of-nine-sharing"}
+        values: 0+10x30
+    promql_expr_test:
+      - eval_time: 3m
+        expr: count(ALERTS{alertname="SandboxCPUThrottled", alertstate="firing"})
+        exp_samples: [{labels: '{}', value: 5}]
+      - eval_time: 3m
+        expr: group by (sandbox) (max_over_time(ALERTS{alertname="SandboxCPUFanOut"}[3m]))
+        exp_samples:
+          - {labels: '{sandbox="two-loops"}', value: 1}
+          - {labels: '{sandbox="eight-of-nine-sharing"}', value: 1}
 
   - name: starvation is waiting that neither the quota nor its own work explains
     interval: 10s

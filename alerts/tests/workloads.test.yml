@@ -310,7 +310,7 @@ tests:
           - exp_labels: {owner: ml, workload: swe, severity: warning, scope: workload}
             exp_annotations:
               summary: ml/swe is throttled for 40% of its CPU time (over 30%)
-              description: This counts all its sandboxes, however short their lives. Cap their threads, or raise the limit.
+              description: This counts all its sandboxes, however short their lives. Raise the CPU limit, or cap threads first where the record has a cpu_fanout finding.
               command: sandbox-exporter sandboxes list --url 'http://n1:44772' --workload='swe'
               runbook: docs/runbooks.md#sandboxworkloadthrottled
 

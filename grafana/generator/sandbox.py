@@ -126,7 +126,7 @@ def _cpu(thresholds: Thresholds) -> tuple[Graph, ...]:
         ),
         Graph(
             title="Throttling",
-            about="Throttled / (throttled + used) CPU time. A high share with little use means too many threads.",
+            about="Throttled / (throttled + used) CPU time. A high share means that the limit holds it back.",
             unit="percentunit",
             levels=q.throttled_levels(thresholds),
             lines=(_line("Throttled", f"{wait_share(throttled, under_quota)} or 0 * {throttled}"),),

@@ -155,7 +155,7 @@ def _histograms_of_shares() -> tuple[Bars, ...]:
         ),
         Bars(
             title="Ended sandboxes by throttled share",
-            about="Over each one's life. Many on the right: cap threads, or raise the CPU limit.",
+            about="Over each one's life. Many on the right: the CPU limit is too low for what they run.",
             lines=_histogram(series.NEW_THROTTLED_RATIOS, "sandbox_fleet_cpu_throttled_ratio", "{:.0%}".format),
             empty="None ended",
         ),

@@ -3,11 +3,13 @@
 from sandbox_exporter.alerting import series
 from sandbox_exporter.alerting.recording import wait_share
 from sandbox_exporter.alerting.rule import Alert, Group, Recording, duration, ratio, window
-from sandbox_exporter.alerting.templates import COUNT, PERCENT, SANDBOX, url, word
+from sandbox_exporter.alerting.templates import COUNT, PERCENT, SANDBOX, THROTTLING_ADVICE, url, word
 from sandbox_exporter.config import Thresholds
 
 # Memory, pids and disk are levels, not rates, and run out fast.
 _LEVEL_HOLD = 30
+# How far the tasks that want a CPU must pass the limit, rounded up, to be fan-out and not measuring error.
+_FAN_OUT_MARGIN = 1.2
 
 
 def group(thresholds: Thresholds) -> Group:
@@ -54,6 +56,13 @@ def _stalled_share(resource: str, span: str) -> str:
     return wait_share(f"rate(sandbox_pressure_{resource}_stalled_seconds_total[{span}])", series.CPU_RATE)
 
 
+def _tasks_at_once(span: str) -> str:
+    """How many tasks it takes to use the sandbox's part of the quota and be throttled for the rest of the time."""
+    limit = "sandbox_cpu_limit_cores"
+    part = f"{limit} * {series.CPU_RATE} / rate(sandbox_cpu_quota_usage_seconds_total[{span}])"
+    return f"({part} or {limit}) / (1 - {series.CPU_THROTTLED})"
+
+
 def _cpu(thresholds: Thresholds) -> list[Alert]:
     hold = window(thresholds)
     span = duration(hold)
@@ -72,21 +81,25 @@ def _cpu(thresholds: Thresholds) -> list[Alert]:
             binding,
             hold,
             f"is throttled for {PERCENT} of its CPU time (over {thresholds.throttled_binding_pct:g}%)",
-            "Its CPU limit holds it back. Cap its threads before you raise the limit.",
+            f"Its CPU limit holds it back. {THROTTLING_ADVICE}",
         ),
         _alert(
             "SandboxCPUThrottledSeverely",
             f"{series.CPU_THROTTLED} > {ratio(thresholds.throttled_severe_pct)}",
             hold,
             f"is throttled for {PERCENT} of its CPU time (over {thresholds.throttled_severe_pct:g}%)",
-            "Its commands take far longer than they should, and may time out. Cap its threads, or raise the limit.",
+            f"Its commands take far longer than they should, and may time out. {THROTTLING_ADVICE}",
         ),
         _alert(
             "SandboxCPUFanOut",
-            f"sandbox_cpu_visible_cores > ceil(sandbox_cpu_limit_cores)\nand {binding}",
+            f"""
+            sandbox_cpu_visible_cores > ceil(sandbox_cpu_limit_cores)
+            and {binding}
+            and {_tasks_at_once(span)} > {_FAN_OUT_MARGIN} * ceil(sandbox_cpu_limit_cores)
+            """,
             hold,
             f"is throttled and sees {COUNT} CPUs, more than its limit",
-            "Tools that start a worker for each CPU that they see overrun the quota. "
+            "It runs more tasks at once than its quota explains, as tools do that start a worker for each CPU. "
             'Run eval "$(sandbox-exporter env)" in the sandbox before them.',
         ),
         _alert(

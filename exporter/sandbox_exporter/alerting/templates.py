@@ -26,6 +26,8 @@ SANDBOX = text('printf "%s in %s/%s" $labels.sandbox $labels.owner $labels.workl
 WORKLOAD = text('printf "%s/%s" $labels.owner $labels.workload')
 INSTANCE = text("$labels.instance")
 OF_WORKLOAD = "owner=%q,workload=%q"
+# One thread is throttled too, under a limit below one CPU, so throttling alone does not show that there are more.
+THROTTLING_ADVICE = "Raise the CPU limit, or cap threads first where the record has a cpu_fanout finding."
 
 
 def url(instance: str = "$labels.instance", path: str = "") -> str:

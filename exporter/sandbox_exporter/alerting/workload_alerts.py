@@ -7,6 +7,7 @@ from sandbox_exporter.alerting.templates import (
     COUNT,
     OF_WORKLOAD,
     PERCENT,
+    THROTTLING_ADVICE,
     WORKLOAD,
     examples,
     list_command,
@@ -115,7 +116,7 @@ def _throttled(thresholds: Thresholds) -> Alert:
         severity="warning",
         scope="workload",
         summary=f"{WORKLOAD} is throttled for {PERCENT} of its CPU time (over {thresholds.throttled_severe_pct:g}%)",
-        description="This counts all its sandboxes, however short their lives. Cap their threads, or raise the limit."
+        description=f"This counts all its sandboxes, however short their lives. {THROTTLING_ADVICE}"
         + examples(f"{series.CPU_THROTTLED}{{{OF_WORKLOAD}}}"),
         command=list_command(f"rate(sandbox_fleet_cpu_throttled_seconds_total{{{OF_WORKLOAD}}}[{RECENT}]) > 0"),
     )
