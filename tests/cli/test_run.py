@@ -138,6 +138,13 @@ def test_no_value_and_no_argument_is_stored_and_our_tokens_stay_out(runner):
     assert not [path for path in runner.folder.rglob("*") if path.is_file() and b"secret" in path.read_bytes()]
 
 
+def test_a_token_reaches_the_command_only_on_purpose(runner):
+    tokens = ("SANDBOX_EXPORTER_TOKEN", "SANDBOX_EXPORTER_ADMIN_TOKEN", "EXECD_ACCESS_TOKEN")
+    env = {f"{name}{form}": "inherited" for name in tokens for form in ("", "_FILE")}
+    assert "=inherited" not in runner.run(["env"], env=env).stdout
+    assert runner.run("echo $EXECD_ACCESS_TOKEN", "-e", "EXECD_ACCESS_TOKEN=given", env=env).stdout == "given\n"
+
+
 def test_threads_are_capped_at_the_cpus_that_it_may_use(runner):
     if os.sysconf("SC_NPROCESSORS_ONLN") < 2:
         pytest.skip("needs two CPUs")
