@@ -218,6 +218,15 @@ def test_detaching(runner):
     assert runner.run(["no-such-program"], "--detach").returncode == 127
 
 
+def test_an_id_that_cannot_be_printed_goes_to_stderr(runner):
+    with open("/dev/full", "w") as full:
+        process = runner.start("true", "--detach", stdout=full, stderr=subprocess.PIPE, text=True)
+    (line,) = process.stderr.readlines()
+    assert process.wait(60) == 1
+    assert line.endswith(f"No space left on device; the id is {runner.last().id}\n")
+    eventually(lambda: runner.last().exit_code == 0)
+
+
 def test_a_quota_holds_when_fifty_start_at_once(runner):
     config = runner.folder / "config.yaml"
     config.write_text("quotas: {ml: {sandboxes: 7}}")

@@ -119,8 +119,8 @@ def run(args: argparse.Namespace) -> int:
         if supervisor := os.fork():
             os.close(start)
             status = 0 if os.read(started, 1) else os.waitstatus_to_exitcode(os.waitpid(supervisor, 0)[1])
-            if status in (0, 126, 127):
-                print(job.identity.id)
+            if status in (0, 126, 127) and not _print_id(job.identity.id):
+                return status or 1
             return status
         os.setsid()
         on_start = lambda: _let_go(start)  # noqa: E731
@@ -136,6 +136,16 @@ def run(args: argparse.Namespace) -> int:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         os.kill(result.interrupt, signal.SIGINT)
     return result.exit_code
+
+
+def _print_id(sandbox_id: str) -> bool:
+    """The run goes on either way, so its caller must be able to find it."""
+    try:
+        os.write(1, f"{sandbox_id}\n".encode())  # unbuffered, or the flush at exit would fail again
+    except OSError as error:
+        _say(f"cannot print the run's id: {error.strerror}; the id is {sandbox_id}")
+        return False
+    return True
 
 
 def _let_go(start: int) -> None:
