@@ -1,9 +1,11 @@
 """`run` with cgroups of its own."""
 
 import os
+import resource
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import pytest
 
 import sandbox_exporter.supervisor.user_scope  # noqa: F401  another user may not be able to import it
 from sandbox_exporter.cli.main import main
+from sandbox_exporter.supervisor import cgroup
 from sandbox_exporter.supervisor.cgroup import remove
 from sandbox_exporter.units import MIB
 from tests.kernel.cgroups import HOG, ROOT, SPIN
@@ -159,6 +162,55 @@ def test_a_killed_supervisor_leaves_nothing(bench, keeper_too):
     assert main(["sandboxes", "list", "--state-dir", str(bench.state), "--json"]) == 0
     assert runs.stored(bench.state)[0].reason == "Lost"
     assert runs.has_gone(stray)
+
+
+NESTING = """
+import os, sys, time
+os.chdir("/sys/fs/cgroup" + open("/proc/self/cgroup").read()[3:-1])
+for depth in range(1100):
+    if depth % 100 == 0:
+        os.mkdir("beside")
+    os.mkdir(sys.argv[1])
+    os.chdir(sys.argv[1])
+stray = os.fork() or time.sleep(600)
+with open("cgroup.procs", "w") as file:
+    file.write(str(stray))
+with open(sys.argv[2], "w") as file:
+    file.write(str(stray))
+time.sleep(float(sys.argv[3]))
+"""
+
+
+def nesting(bench, name, then_sleep):
+    """A command that makes 1,100 nested cgroups, and leaves a process in the deepest."""
+    return [sys.executable, "-ISc", NESTING, name, bench.folder / "stray", then_sleep]
+
+
+@pytest.mark.parametrize("name", ["a", "n" * 255], ids=["short names", "past PATH_MAX"])
+def test_deeply_nested_cgroups_leave_a_record_and_nothing_else(bench, name):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, hard))
+    pid = bench.start(nesting(bench, name, 0), "--record", "runs.jsonl")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    assert runs.exit_code(pid) == 0
+    assert [line["exit_code"] for line in runs.lines(bench.folder / "runs.jsonl")] == [0]
+    assert not list(ROOT.glob("sbx-*"))
+
+
+def test_the_sweep_clears_deeply_nested_cgroups_even_with_no_cgroup_kill(bench, monkeypatch):
+    pid = bench.start(nesting(bench, "n" * 255, 600))
+    stray = runs.process_in(bench.folder / "stray")
+    keeper = stray.parent().parent()
+    keeper.suspend()
+    os.kill(pid, signal.SIGKILL)
+    runs.exit_code(pid)
+    keeper.kill()
+    eventually(lambda: runs.has_gone(keeper))
+    write = cgroup._write  # kernels before 5.14 have no such file
+    monkeypatch.setattr(cgroup, "_write", lambda path, value: write(path.replace("cgroup.kill", "absent"), value))
+    assert main(["sandboxes", "list", "--state-dir", str(bench.state), "--json"]) == 0
+    assert runs.stored(bench.state)[0].reason == "Lost"
+    assert runs.has_gone(stray) and not list(ROOT.glob("sbx-*"))
 
 
 def test_fifty_at_once_in_a_callers_cgroup_lose_no_record(bench, box):

@@ -75,10 +75,11 @@ def kill(path: str) -> None:
     try:
         _write(f"{path}/cgroup.kill", "1")
     except OSError:  # before Linux 5.14
-        for folder, _, _ in os.walk(path):
-            for pid in set(_words(f"{folder}/cgroup.procs")) - {"0"}:
-                with contextlib.suppress(OSError):
-                    os.kill(int(pid), signal.SIGKILL)
+        with contextlib.suppress(OSError):
+            for folder in _deepest_first(path):
+                for pid in set(_words(f"{folder}/cgroup.procs")) - {"0"}:
+                    with contextlib.suppress(OSError):
+                        os.kill(int(pid), signal.SIGKILL)
 
 
 def remove(path: str) -> None:
@@ -86,7 +87,7 @@ def remove(path: str) -> None:
     deadline = time.monotonic() + _REMOVAL_SECONDS
     while os.path.isdir(path) and time.monotonic() < deadline:
         try:
-            for folder, _, _ in os.walk(path, topdown=False):
+            for folder in _deepest_first(path):
                 os.rmdir(folder)
         except OSError as error:
             if error.errno not in (errno.EBUSY, errno.ENOENT):
@@ -97,6 +98,33 @@ def remove(path: str) -> None:
     if os.path.isdir(f"{parent}/{CALLERS}"):
         with contextlib.suppress(OSError), _locked(parent):
             _put_back(parent)
+
+
+def _deepest_first(path: str) -> Iterator[str]:
+    """A path to each cgroup at or below `path`, which is valid until the next is asked for.
+
+    A command can nest cgroups past the limits on recursion, on a path's length and on descriptors. So this holds one
+    folder open at a time, and names each cgroup from there.
+    """
+    here = os.open(os.path.dirname(path), os.O_PATH)
+
+    def go(name: str) -> None:
+        there = os.open(name, os.O_PATH, dir_fd=here)
+        os.dup2(there, here, inheritable=False)
+        os.close(there)
+
+    unfinished = [[os.path.basename(path)]]  # names at each depth; the last of each list is the one being visited
+    try:
+        while unfinished[0]:
+            if unfinished[-1]:
+                go(unfinished[-1][-1])
+                unfinished.append(list(subfolders(f"/proc/self/fd/{here}") or ()))
+            else:
+                go("..")
+                unfinished.pop()
+                yield f"/proc/self/fd/{here}/{unfinished[-1].pop()}"
+    finally:
+        os.close(here)
 
 
 def _hand_down(parent: str, controllers: list[str]) -> None:
