@@ -3,6 +3,7 @@
 import contextlib
 import os
 import subprocess
+import sys
 import tempfile
 
 import msgspec
@@ -17,10 +18,13 @@ from sandbox_exporter.model import UNLIMITED, Origin, Record, Sample, Size
 from sandbox_exporter.sources.procfs import Placement
 from sandbox_exporter.supervisor.cgroup import Unavailable
 from sandbox_exporter.supervisor.folder import RUNTIME, Progress, RunFolder, Runs, new_id, pack, unpack
+from sandbox_exporter.supervisor.keeper import Outcome
 from sandbox_exporter.supervisor.ledger import Ledger
 from sandbox_exporter.supervisor.processes import descendants
 from sandbox_exporter.supervisor.tail import KEPT_BYTES, TailReader, TailWriter
 from sandbox_exporter.supervisor.user_scope import move_to_scope
+from sandbox_exporter.units import MIB
+from tests.support import NOBODY
 
 GIB = 1 << 30
 
@@ -112,6 +116,56 @@ def test_descendants_are_found_on_a_kernel_that_does_not_list_children(monkeypat
         monkeypatch.setattr(os.path, "exists", lambda path: False)
         assert descendants(shell.pid) == expected
         monkeypatch.undo()
+
+
+KEEP = f"""
+import ctypes, os, signal, sys, msgspec
+from sandbox_exporter.supervisor.keeper import Keeper, Launch
+if os.geteuid() == 0:  # root may read more of a dead process than others may
+    os.setuid({NOBODY})
+    ctypes.CDLL(None).prctl(4, 1)  # PR_SET_DUMPABLE, as after a login
+mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+keeper = Keeper(Launch(sys.argv[2:], os.environ, {{}}, [], True, False, None, float(sys.argv[1]), mask))
+while not (outcome := keeper.outcome()):
+    signal.sigwait([signal.SIGCHLD])
+keeper.dismiss()
+print(msgspec.json.encode(outcome).decode())
+"""
+
+
+def outcome_of(script, timeout=60):
+    command = [sys.executable, "-c", KEEP, str(timeout), "bash", "--norc", "-c", script]
+    outcome = msgspec.json.decode(subprocess.check_output(command, cwd="/", stdin=subprocess.DEVNULL), type=Outcome)
+    assert outcome.exit_code == 0 or outcome.cut_short
+    return outcome
+
+
+@pytest.mark.parametrize(
+    ("script", "timeout", "least"),
+    [
+        ("exit 0", 60, 1),
+        ("exec dd if=/dev/zero of=/dev/null bs=100M count=1 conv=sparse status=none", 60, 100),
+        ("exec dd if=/dev/zero of=/dev/null bs=1M count=300 status=none", 60, 300),
+        ("exec sleep 600", 0.1, 1),
+    ],
+    ids=["tiny", "holds", "writes", "timed out"],
+)
+def test_one_process_needs_at_most_what_it_held_and_wrote(script, timeout, least):
+    assert least * MIB <= outcome_of(script, timeout).memory_at_most < (least + 60) * MIB
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "/bin/true; exit 0",
+        "sleep 600 & exit 0",
+        "sleep 0.05 & exec sleep 0.2",
+        "exec perl -e '$SIG{CHLD} = q(IGNORE); fork or exit; wait'",
+    ],
+    ids=["reaped", "left running", "never reaped", "SIGCHLD ignored"],
+)
+def test_a_command_that_had_a_child_has_no_known_bound(script):
+    assert outcome_of(script).memory_at_most is None
 
 
 def test_no_systemd_scope_is_asked_for_where_it_would_escape_a_limit(tmp_path, monkeypatch):

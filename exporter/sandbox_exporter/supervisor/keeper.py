@@ -49,6 +49,7 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True):
     start_error: int | None = None  # an errno
     cpu_seconds: float | None = None  # of all its processes
     largest_process: int | None = None  # the most resident bytes that any one of them had
+    memory_at_most: int | None = None  # bytes; known only where the command was one process throughout
     survivors: int = 0
 
 
@@ -179,8 +180,13 @@ def _attend(main: int, launch: Launch, supervisor: int) -> Outcome:
     send(signal.SIGKILL)
     if launch.cgroup:
         cgroup.kill(launch.cgroup)
+    alone = _was_alone(main)
+    before = processes.bytes_written()  # the kernel adds a child's count to ours as we reap it
     survivors = processes.end_children()
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    after, used = processes.bytes_written(), resource.getrusage(resource.RUSAGE_CHILDREN)
+    resident, at_most = used.ru_maxrss * 1024, None
+    if alone and before is not None and after is not None:
+        at_most = resident + after - before  # what it wrote to a tmpfs is memory too
     killed_by = death.si_status if death and death.si_code != os.CLD_EXITED else None
     return Outcome(
         ended=ended,
@@ -188,7 +194,8 @@ def _attend(main: int, launch: Launch, supervisor: int) -> Outcome:
         killed_by=killed_by,
         cut_short=cut_short,
         cpu_seconds=used.ru_utime + used.ru_stime,
-        largest_process=_beyond_our_own(used.ru_maxrss * 1024),
+        largest_process=_beyond_our_own(resident),
+        memory_at_most=at_most,
         survivors=survivors,
     )
 
@@ -198,6 +205,17 @@ def _reap_all_but(main: int) -> os.waitid_result | None:
     while (death := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)) and death.si_pid != main:
         os.waitpid(death.si_pid, 0)
     return death
+
+
+def _was_alone(main: int) -> bool:
+    """Whether the main process, which is dead or dying, never had a child. Ask before reaping it."""
+    deadline = time.monotonic() + GRACE_SECONDS
+    while not os.waitid(os.P_PID, main, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.001)
+    keeper = os.getpid()  # any child that the main process did not reap has become ours
+    return processes.descendants(keeper, recursive=False) == [main] and all(map(processes.reaped_none, (main, keeper)))
 
 
 def _beyond_our_own(resident: int) -> int | None:

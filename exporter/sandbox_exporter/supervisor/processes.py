@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import re
 import signal
 import time
 from collections.abc import Collection, Iterable
@@ -10,6 +11,7 @@ from collections.abc import Collection, Iterable
 from sandbox_exporter.sources.files import read_optional
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_FAULTS, _CHILDRENS_FAULTS, _IGNORED_SIGNALS = 7, 8, 30  # places in /proc/PID/stat, after the name
 _DYING_SECONDS = 30  # a process that we may not signal, or that is stuck in the kernel, is given up after this
 
 
@@ -49,6 +51,23 @@ def _children(pid: int) -> list[int]:
     except OSError:
         return []
     return [int(child) for thread in threads for child in read_optional(f"/proc/{pid}/task/{thread}/children").split()]
+
+
+def reaped_none(pid: int) -> bool:
+    """True only where the kernel shows it: each child has page faults, which its parent's count gains at its end.
+
+    That fails where SIGCHLD is ignored, and on a kernel that counts no faults, such as gVisor.
+    """
+    fields = read_optional(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    if len(fields) <= _IGNORED_SIGNALS or int(fields[_IGNORED_SIGNALS]) & 1 << (signal.SIGCHLD - 1):
+        return False
+    return int(fields[_FAULTS]) > 0 and int(fields[_CHILDRENS_FAULTS]) == 0
+
+
+def bytes_written() -> int | None:
+    """By this process and the children that it has reaped. Only root may read a zombie's own count."""
+    count = re.search(rb"wchar: (\d+)", read_optional("/proc/self/io"))
+    return int(count[1]) if count else None
 
 
 def end_children(*, spare: Collection[int] = ()) -> int:
