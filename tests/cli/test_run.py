@@ -6,7 +6,9 @@ import re
 import signal
 import subprocess
 import sys
+from datetime import datetime, timedelta
 
+import psutil
 import pytest
 
 from sandbox_exporter.units import MIB
@@ -104,6 +106,55 @@ def test_a_killed_supervisor_leaves_a_lost_record_its_output_and_no_process(runn
     assert runs.has_gone(stray)
     assert runner.sandboxes("logs", sandbox_id).stdout == "last words\n"
     assert not list(runner.state.glob("*/sbx-*"))
+
+
+def kill_with_its_keeper(process, keeper):
+    keeper.suspend()
+    process.kill()
+    process.wait()
+    keeper.kill()
+    eventually(lambda: runs.has_gone(keeper))
+
+
+@pytest.mark.parametrize("trouble", [None, "a broken state folder", "the keeper is killed too"])
+def test_a_killed_supervisor_leaves_one_lost_line_with_the_last_values(runner, trouble):
+    if trouble == "a broken state folder":
+        runner.state.touch()
+    program = """
+import os, time
+held = b"x" * (60 << 20)
+time.sleep(1)
+print(os.getppid(), flush=True)
+time.sleep(600)"""
+    process = runner.start([sys.executable, "-c", program], "--record", "runs.jsonl", stdout=subprocess.PIPE)
+    keeper = psutil.Process(int(process.stdout.readline()))
+    if trouble == "the keeper is killed too":
+        kill_with_its_keeper(process, keeper)
+        sweeps = [runs.forked("sandboxes", "list", "--state-dir", runner.state, "--json") for _ in range(5)]
+        assert list(map(runs.exit_code, sweeps)) == [0] * 5
+    else:
+        process.kill()
+        eventually(lambda: runs.has_gone(keeper))
+    (line,) = runs.lines(runner.folder / "runs.jsonl")
+    assert (line["phase"], line["reason"], line["usage"]["exact"]) == ("terminated", "Lost", False)
+    assert line["usage"]["memory_peak_bytes"] > 60 * MIB
+    assert datetime.fromisoformat(line["ended_at"]) - datetime.fromisoformat(line["started_at"]) > timedelta(
+        seconds=0.3
+    )
+    runner.sandboxes("list")
+    assert runs.lines(runner.folder / "runs.jsonl") == [line]
+    assert not list(runner.state.glob("*/sbx-*"))
+
+
+def test_a_supervisor_that_is_killed_after_its_line_gets_no_second(runner):
+    flags = ("--timeout", "300ms", "--record", "runs.jsonl")
+    process = runner.start("echo $PPID >keeper; exec yes", *flags, stdout=subprocess.PIPE)  # which nobody reads
+    keeper = runs.process_in(runner.folder / "keeper")
+    eventually(lambda: runs.lines(runner.folder / "runs.jsonl"))
+    process.kill()
+    eventually(lambda: runs.has_gone(keeper))
+    runner.sandboxes("list")
+    assert [line["reason"] for line in runs.lines(runner.folder / "runs.jsonl")] == ["Timeout"]
 
 
 def test_a_killed_keeper_leaves_no_process(runner):

@@ -21,6 +21,7 @@ from sandbox_exporter.supervisor.folder import RUNTIME, Progress, RunFolder, Run
 from sandbox_exporter.supervisor.keeper import Outcome
 from sandbox_exporter.supervisor.ledger import Ledger
 from sandbox_exporter.supervisor.processes import descendants
+from sandbox_exporter.supervisor.record_file import RecordFile, append_for_abandoned
 from sandbox_exporter.supervisor.tail import KEPT_BYTES, TailReader, TailWriter
 from sandbox_exporter.supervisor.user_scope import move_to_scope
 from sandbox_exporter.units import MIB
@@ -105,6 +106,46 @@ def test_a_quota_that_cannot_be_checked_is_not_waived(tmp_path):
     ledger = Ledger(str(tmp_path / "file"), new_id(), Config(quotas={"default": Quota(sandboxes=1)}))
     with pytest.raises(UserError, match="cannot keep the record"):
         ledger.admit(progress("sbx-1"), needs_record=False)
+
+
+@pytest.fixture
+def recording(tmp_path):
+    """A run's folder, its `--record` file, and the supervisor's handle on that."""
+    folder, path = RunFolder(Runs(str(tmp_path)), new_id()), tmp_path / "out/runs.jsonl"
+    os.makedirs(folder.path)
+    path.parent.mkdir()
+    path.write_text('{"uid": "earlier"}\n')
+    with contextlib.closing(RecordFile(str(path), folder)) as record_file:
+        yield folder, path, record_file
+
+
+@pytest.mark.parametrize("successor", ["keeper", "sweep"])
+@pytest.mark.parametrize("written", [0, 0.9, 1], ids=["before", "during", "after"])
+def test_a_writer_that_dies_at_any_point_of_its_line_leaves_one_whole_line(recording, successor, written):
+    folder, path, record_file = recording
+    record = replace(progress(folder.id).record, phase="terminated", reason="Exited")
+    line = msgspec.json.encode(record) + b"\n"
+    record_file.remember(record)
+    with open(path, "ab") as file:
+        file.write(b'{"uid": "another run"}\n' + line[: int(written * len(line))])
+    if successor == "keeper":
+        record_file.append_last_values()
+    append_for_abandoned(folder, record)
+    assert path.read_bytes().splitlines(keepends=True).count(line) == 1
+    assert os.listdir(folder.path) == []
+
+
+@pytest.mark.parametrize("stranger", ["another user", "another folder at that path"])
+def test_a_sweep_adds_no_line_to_a_file_that_may_not_be_the_runs(recording, monkeypatch, stranger):
+    folder, path, _ = recording
+    if stranger == "another user":
+        monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    else:
+        path.parent.rename(path.parent.with_name("moved"))
+        path.parent.mkdir()
+        path.touch()
+    append_for_abandoned(folder, progress(folder.id).record)
+    assert folder.id not in path.read_text() and os.listdir(folder.path) == []
 
 
 def test_descendants_are_found_on_a_kernel_that_does_not_list_children(monkeypatch):

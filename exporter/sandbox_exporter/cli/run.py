@@ -8,12 +8,9 @@ import signal
 import sys
 from collections.abc import Callable
 
-import msgspec
-
 from sandbox_exporter.cli import options
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import Identity, Origin, Record, Size, outcome
-from sandbox_exporter.records import jsonl
 from sandbox_exporter.supervisor.folder import RUNTIME, new_id
 from sandbox_exporter.supervisor.supervise import Job, supervise
 from sandbox_exporter.text import from_path, printable
@@ -101,6 +98,7 @@ def _job(args: argparse.Namespace) -> Job:
         caps_threads=not args.no_thread_caps,
         use_cgroup=not args.no_cgroup,
         detached=args.detach,
+        record_file=args.record,
     )
 
 
@@ -125,7 +123,7 @@ def run(args: argparse.Namespace) -> int:
         os.setsid()
         on_start = lambda: _let_go(start)  # noqa: E731
 
-    result = supervise(job, config, args.state_dir, on_start=on_start, on_end=lambda record: _append(args, record))
+    result = supervise(job, config, args.state_dir, on_start=on_start)
     for problem in result.problems:
         _say(problem)
     if result.record.reason == "Failed":
@@ -161,15 +159,6 @@ def _require_appendable(path: str) -> None:
         os.close(os.open(path, os.O_CREAT | os.O_RDWR | os.O_APPEND, 0o666))
     except OSError as error:
         raise UserError(f"cannot write to {path}: {error.strerror}; give --record a file that you can") from error
-
-
-def _append(args: argparse.Namespace, record: Record) -> None:
-    if args.record is None:
-        return
-    try:
-        jsonl.append(args.record, record)
-    except UserError as error:
-        _say(f"{error}. The record is: {msgspec.json.encode(record).decode()}")
 
 
 def _summarise(record: Record) -> None:

@@ -13,7 +13,7 @@ import resource
 import signal
 import termios
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, NoReturn
 
 import msgspec
@@ -39,6 +39,7 @@ class Launch(NamedTuple):
     cgroup: str | None
     timeout: float | None
     signal_mask: set[int | signal.Signals]  # the caller's
+    on_abandoned: Callable[[], None] = lambda: None  # called in the keeper, last of all, if the supervisor has died
 
 
 class Outcome(msgspec.Struct, frozen=True, kw_only=True):
@@ -116,6 +117,8 @@ def _keep(launch: Launch, supervisor: int, report: int) -> NoReturn:
             processes.end_children()
             if launch.cgroup:
                 cgroup.remove(launch.cgroup)
+            if os.getppid() != supervisor:
+                launch.on_abandoned()
         finally:
             os._exit(0)
 

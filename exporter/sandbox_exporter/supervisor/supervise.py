@@ -20,11 +20,12 @@ from sandbox_exporter.sources.files import read_optional
 from sandbox_exporter.sources.procfs import host_cpus
 from sandbox_exporter.supervisor import cgroup
 from sandbox_exporter.supervisor.enclosure import OwnCgroup, enclose, inodes_from
-from sandbox_exporter.supervisor.folder import Progress
+from sandbox_exporter.supervisor.folder import Progress, RunFolder, Runs
 from sandbox_exporter.supervisor.keeper import FORWARDED, Keeper, Launch, Outcome
 from sandbox_exporter.supervisor.ledger import Ledger
 from sandbox_exporter.supervisor.process_tree import ProcessTree
 from sandbox_exporter.supervisor.processes import next_signal
+from sandbox_exporter.supervisor.record_file import RecordFile
 from sandbox_exporter.supervisor.streams import Streams
 from sandbox_exporter.supervisor.verdict import judge
 
@@ -45,6 +46,7 @@ class Job(NamedTuple):
     caps_threads: bool
     use_cgroup: bool
     detached: bool
+    record_file: str | None = None
 
 
 class Result(NamedTuple):
@@ -54,9 +56,7 @@ class Result(NamedTuple):
     interrupt: int | None  # where Ctrl-C ended the command: the process or group that is still owed its SIGINT
 
 
-def supervise(
-    job: Job, config: Config, state_dir: str, *, on_start: Callable[[], None], on_end: Callable[[Record], None]
-) -> Result:
+def supervise(job: Job, config: Config, state_dir: str, *, on_start: Callable[[], None]) -> Result:
     """Takes over this process's signals and children. Raises UserError only where the command has not run."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     heeded = {number for number in FORWARDED if signal.getsignal(number) != signal.SIG_IGN}
@@ -65,14 +65,17 @@ def supervise(
     with contextlib.ExitStack() as stack:
         stack.callback(_unblock, heeded, mask)
         ledger = stack.enter_context(contextlib.closing(Ledger(state_dir, job.identity.id, config)))
-        with contextlib.ExitStack() as processes:
-            run = _Run(job, config, ledger, processes)
+        record_file = RecordFile(job.record_file, RunFolder(Runs(state_dir), job.identity.id))
+        stack.callback(record_file.close)
+        with contextlib.ExitStack() as cgroups:
+            run = _Run(job, config, ledger, record_file, cgroups)
             ledger.admit(run.progress(starting=True), needs_record=job.detached)
             try:
                 streams = stack.enter_context(contextlib.closing(Streams(detached=job.detached)))
                 keeper = run.launch(streams, mask, heeded)
             except OSError as error:
                 raise UserError(f"cannot start a process: {error.strerror}; run fewer at once") from error
+            stack.callback(keeper.dismiss)  # only after the cgroup and the line, which it sees to if we are killed
             if keeper.started:
                 ledger.announce(run.progress())
                 on_start()
@@ -80,14 +83,14 @@ def supervise(
             progress, exit_code = run.conclude(outcome)
         drained = streams.drain(_SLOW_READER_SECONDS)
         ledger.announce(progress)
-        on_end(progress.record)
+        record_file.append(progress.record)
         while not drained and not heeded.intersection(FORWARDED, signal.sigpending()):
             if drained := streams.drain(_SLOW_READER_SECONDS):
                 ledger.save_late_output(progress.record)
     interrupt = None
     if outcome.killed_by == signal.SIGINT and run.interrupted_from_terminal(streams):
         interrupt = 0 if streams.terminal else os.getpid()
-    problems = [ledger.problem] if ledger.problem else []
+    problems = [problem for problem in (record_file.problem, ledger.problem) if problem]
     if streams.write_error:  # the bare command would have been told, and failed
         problems.append(f"cannot write the command's output: {streams.write_error.strerror}; see `sandboxes logs`")
         exit_code = exit_code or 1
@@ -105,11 +108,13 @@ def _unblock(heeded: set[signal.Signals], mask: set[int | signal.Signals]) -> No
 class _Run:
     _life: Life
 
-    def __init__(self, job: Job, config: Config, ledger: Ledger, stack: contextlib.ExitStack) -> None:
+    def __init__(
+        self, job: Job, config: Config, ledger: Ledger, record_file: RecordFile, stack: contextlib.ExitStack
+    ) -> None:
         self._job = job
         self._thresholds = config.thresholds
         self._ledger = ledger
-        self._stack = stack
+        self._record_file = record_file
         self._uid = new_uid()
         self._received: set[int] = set()
         self._saw_interrupt = False
@@ -136,11 +141,9 @@ class _Run:
             self._cgroup,
             job.timeout,
             mask,
+            self._record_file.append_last_values,
         )
         keeper = Keeper(launch)
-        self._stack.callback(keeper.dismiss)
-        if self._cgroup:  # while the keeper is still there to do it, should we be killed first
-            self._stack.callback(cgroup.remove, self._cgroup)
         if isinstance(self._enclosure, ProcessTree):
             self._enclosure.keeper = keeper.pid
         streams.start(self._ledger.keep_output)
@@ -209,6 +212,7 @@ class _Run:
             exact=exact,
         )
         record = replace(record, phase="starting") if starting else record
+        self._record_file.remember(record)
         enclosing_run = os.environ.get(ID_VARIABLE)
         return Progress(record, self._first, self._latest, life.outlived_kills, self._enclosing_cgroups, enclosing_run)
 

@@ -8,10 +8,11 @@ from sandbox_exporter.records.database import Database, Entry
 from sandbox_exporter.records.leases import as_lost
 from sandbox_exporter.supervisor import cgroup
 from sandbox_exporter.supervisor.folder import RunFolder, Runs, pack
+from sandbox_exporter.supervisor.record_file import append_for_abandoned
 
 
 def sweep(database: Database, runs: Runs) -> None:
-    """Each abandoned run becomes Lost, with its last values and its output. Any cgroup that it left is removed."""
+    """Each abandoned run becomes Lost, with its last values, output and `--record` line. Its cgroup is removed."""
     for folder in runs.folders():
         if folder.is_supervised():
             continue
@@ -21,6 +22,7 @@ def sweep(database: Database, runs: Runs) -> None:
                 cgroup.remove(path)
         with database.transaction():
             _keep_remains(database, folder)
+        append_for_abandoned(folder, database.newest(folder.id))
         folder.remove()
         runs.ring()
 
