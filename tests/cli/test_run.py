@@ -157,6 +157,17 @@ def test_a_supervisor_that_is_killed_after_its_line_gets_no_second(runner):
     assert [line["reason"] for line in runs.lines(runner.folder / "runs.jsonl")] == ["Timeout"]
 
 
+def test_the_sweep_ends_what_outlives_both_supervisor_and_keeper_and_nothing_else(runner):
+    process = runner.start("setsid sleep 600 & echo $! >stray; wait")
+    runner.start("echo $$ >neighbour; exec sleep 600")
+    stray, neighbour = (runs.process_in(runner.folder / name) for name in ("stray", "neighbour"))
+    kill_with_its_keeper(process, stray.parent().parent())
+    assert not runs.has_gone(stray)
+    runner.sandboxes("list")
+    eventually(lambda: runs.has_gone(stray))
+    assert not runs.has_gone(neighbour)
+
+
 def test_a_killed_keeper_leaves_no_process(runner):
     process = runner.start("setsid sleep 600 & echo $! >stray; wait")
     stray = runs.process_in(runner.folder / "stray")

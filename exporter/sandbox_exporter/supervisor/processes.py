@@ -10,8 +10,10 @@ from collections.abc import Collection, Iterable
 
 from sandbox_exporter.sources.files import read_optional
 
+ID_VARIABLE = "SANDBOX_RUN_ID"
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _FAULTS, _CHILDRENS_FAULTS, _IGNORED_SIGNALS = 7, 8, 30  # places in /proc/PID/stat, after the name
+_STRAY_ROUNDS = 20  # they may fork while we look
 _DYING_SECONDS = 30  # a process that we may not signal, or that is stuck in the kernel, is given up after this
 
 
@@ -85,3 +87,19 @@ def end_children(*, spare: Collection[int] = ()) -> int:
         if not sum(os.waitpid(pid, os.WNOHANG)[0] for pid in children):
             time.sleep(0.001)
     return len(children)
+
+
+def end_strays(sandbox_id: str) -> None:
+    """Kills what is left of a run that has lost both its keeper and its supervisor. Only its id still marks it."""
+    import psutil
+
+    for _ in range(_STRAY_ROUNDS):
+        found = False
+        for pid in set(psutil.pids()) - {os.getpid()}:
+            with contextlib.suppress(psutil.Error, OSError):
+                if (process := psutil.Process(pid)).environ().get(ID_VARIABLE) == sandbox_id:
+                    process.kill()
+                    found = True
+        if not found:
+            return
+        time.sleep(0.01)

@@ -24,12 +24,11 @@ from sandbox_exporter.supervisor.folder import Progress, RunFolder, Runs
 from sandbox_exporter.supervisor.keeper import FORWARDED, Keeper, Launch, Outcome
 from sandbox_exporter.supervisor.ledger import Ledger
 from sandbox_exporter.supervisor.process_tree import ProcessTree
-from sandbox_exporter.supervisor.processes import next_signal
+from sandbox_exporter.supervisor.processes import ID_VARIABLE, next_signal
 from sandbox_exporter.supervisor.record_file import RecordFile
 from sandbox_exporter.supervisor.streams import Streams
 from sandbox_exporter.supervisor.verdict import judge
 
-ID_VARIABLE = "SANDBOX_RUN_ID"
 _FIRST_PAUSE_SECONDS, _PAUSE_SECONDS = 0.02, 0.25  # between readings: it doubles from one to the other
 _READING_REST = 30  # times as long as a reading took, which bounds their share of a CPU
 _AFTERMATH_SECONDS = 2.0  # a run that goes on this long after a kill has outlived it

@@ -8,23 +8,32 @@ from sandbox_exporter.records.database import Database, Entry
 from sandbox_exporter.records.leases import as_lost
 from sandbox_exporter.supervisor import cgroup
 from sandbox_exporter.supervisor.folder import RunFolder, Runs, pack
+from sandbox_exporter.supervisor.processes import end_strays
 from sandbox_exporter.supervisor.record_file import append_for_abandoned
 
 
 def sweep(database: Database, runs: Runs) -> None:
-    """Each abandoned run becomes Lost, with its last values, output and `--record` line. Its cgroup is removed."""
+    """Each abandoned run becomes Lost, with its last values, output and `--record` line. Its processes are ended."""
     for folder in runs.folders():
         if folder.is_supervised():
             continue
-        with contextlib.suppress(OSError):
-            path = os.readlink(folder.cgroup_link)
-            if os.path.basename(path) == runs.cgroup_name(folder.id):
-                cgroup.remove(path)
+        _end_processes(runs, folder)
         with database.transaction():
             _keep_remains(database, folder)
         append_for_abandoned(folder, database.newest(folder.id))
         folder.remove()
         runs.ring()
+
+
+def _end_processes(runs: Runs, folder: RunFolder) -> None:
+    try:
+        path = os.readlink(folder.cgroup_link)
+    except OSError:
+        if os.path.isdir(folder.path):  # else it has just ended in good order
+            end_strays(folder.id)
+        return
+    if os.path.basename(path) == runs.cgroup_name(folder.id):
+        cgroup.remove(path)
 
 
 def _keep_remains(database: Database, folder: RunFolder) -> None:
