@@ -191,6 +191,21 @@ print(sum(os.times()[:4]))"""
     assert usage.oom_kills is None
 
 
+def test_children_that_nobody_waits_for_still_count(runner):
+    program = """
+import os, signal, time
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+for _ in range(3):
+    if not os.fork():
+        while time.process_time() < 0.3: pass
+        time.sleep(0.6)
+        os._exit(0)
+    try: os.wait()
+    except ChildProcessError: pass"""
+    runner.run([sys.executable, "-c", program])
+    assert 0.8 < runner.last().usage.cpu_seconds < 1.4
+
+
 def test_no_value_and_no_argument_is_stored_and_our_tokens_stay_out(runner):
     script = 'test "$KEY" = secret=1 && test -z "$SANDBOX_EXPORTER_ADMIN_TOKEN" && echo $SANDBOX_RUN_ID # secret'
     flags = ("--env", "KEY=secret=1", "--record", "runs.jsonl")

@@ -32,6 +32,9 @@ class ProcessTree:
         self.enclosing_cgroup = self._around and self._around.path
         self._outer: deque[Sample] = deque(maxlen=_RECENT_SECONDS + 1)  # about a second apart
         self._cpu_seconds = 0.0
+        # The kernel gives nobody the time of a child whose parent ignores SIGCHLD, so each one's own is kept too.
+        self._own_seconds: dict[int, float] = {}
+        self._seconds_of_gone = 0.0
 
     def read(self, now: float) -> Sample:
         if not self._outer or now - self._outer[-1].at >= 1:
@@ -48,10 +51,16 @@ class ProcessTree:
         # Parents first: a child that is reaped meanwhile is then missed for now, and never counted twice.
         for pid in pids:
             with contextlib.suppress(psutil.Error), (process := psutil.Process(pid)).oneshot():
-                cpu_seconds += sum(process.cpu_times()[:4])
+                times = process.cpu_times()
+                cpu_seconds += sum(times[:4])
+                self._own_seconds[pid] = times.user + times.system
                 resident, anonymous = _memory(process, shares=len(pids) > 1)
                 usage, held, threads = usage + resident, held + anonymous, threads + process.num_threads()
-        self._cpu_seconds = max(self._cpu_seconds, round(cpu_seconds, 6))
+        for pid in self._own_seconds.keys() - pids:
+            if not psutil.pid_exists(pid):  # a listing can miss one that is changing parents
+                self._seconds_of_gone += self._own_seconds.pop(pid)
+        seen = self._seconds_of_gone + sum(self._own_seconds.values())
+        self._cpu_seconds = max(self._cpu_seconds, round(max(cpu_seconds, seen), 6))
         if not usage:
             return self._sample(now)
         return replace(self._sample(now), memory_usage=usage, memory_unreclaimable=held, pids=threads)
