@@ -322,6 +322,31 @@ groups:
       description: Service discovery no longer finds the exporters. If you removed them, this ends within an hour.
       command: kubectl get pods --all-namespaces -l app.kubernetes.io/name=sandbox-exporter
       runbook: docs/runbooks.md#sandboxexporterabsent
+  - alert: SandboxExporterMissing
+    expr: time() - (instance:sandbox_exporter_last_seen:timestamp_seconds > 0 unless on (job, instance, node) (sandbox_exporter_build_info{mode!="sidecar"} or up == 0) unless instance:sandbox_exporter_gone:timestamp_seconds)
+    for: 3m
+    labels:
+      severity: warning
+      scope: exporter
+    annotations:
+      summary: |-
+        The exporter of {{ or $labels.node $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} is no longer a target; it last answered {{ $value | humanizeDuration }} ago
+      description: Nothing shows that its node has gone, so its sandboxes may be running unwatched, and autoscaling will not scale down. Bring the exporter back, or record sandbox_node_gone for the node.
+      command: |-
+        curl -sS 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}/-/ready'
+      runbook: docs/runbooks.md#sandboxexportermissing
+  - alert: SandboxExporterUnavailable
+    expr: max by (namespace, daemonset) (kube_daemonset_status_number_unavailable{daemonset=~".*sandbox-exporter.*"}) > 0
+    for: 10m
+    labels:
+      severity: warning
+      scope: exporter
+    annotations:
+      summary: |-
+        The DaemonSet {{ $labels.namespace | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}/{{ $labels.daemonset | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} has had nodes with no ready exporter for 10m; it has {{ printf "%.0f" $value }} now
+      description: Their sandboxes are not watched, and autoscaling will not scale down. Look for a pod that is Pending.
+      command: kubectl get pods --all-namespaces -l app.kubernetes.io/name=sandbox-exporter -o wide
+      runbook: docs/runbooks.md#sandboxexporterunavailable
   - alert: SandboxExporterScrapedTooSeldom
     expr: |-
       count_over_time(up[10m]) < 15

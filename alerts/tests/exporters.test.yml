@@ -100,7 +100,60 @@ tests:
               runbook: docs/runbooks.md#sandboxexporterabsent
       - {eval_time: 1h5m, alertname: SandboxExporterAbsent, exp_alerts: []}
 
-  - name: one node leaves the cluster
+  - name: a target vanishes while its node runs sandboxes
+    interval: 30s
+    input_series:
+      - series: up{job="nodes", instance="n1:44772", node="n1"}
+        values: 1+0x3 stale
+      - series: sandbox_exporter_build_info{job="nodes", instance="n1:44772", node="n1", mode="node"}
+        values: 1+0x3 stale
+      - series: sandbox_fleet_running{job="nodes", instance="n1:44772", node="n1", owner="ml", workload="swe"}
+        values: 5+0x3 stale
+      - series: up{job="nodes", instance="n2:44772"}
+        values: 1+0x3 stale
+      - series: sandbox_exporter_build_info{job="nodes", instance="n2:44772", mode="node"}
+        values: 1+0x3 stale
+      - series: sandbox_fleet_running{job="nodes", instance="n2:44772", owner="ml", workload="swe"}
+        values: 5+0x3 stale
+    alert_rule_test:
+      - {eval_time: 4m30s, alertname: SandboxExporterMissing, exp_alerts: []}
+      - eval_time: 5m
+        alertname: SandboxExporterMissing
+        exp_alerts:
+          - exp_labels: {job: nodes, instance: "n1:44772", node: n1, severity: warning, scope: exporter}
+            exp_annotations:
+              summary: The exporter of n1 is no longer a target; it last answered 3m 30s ago
+              description: &missing Nothing shows that its node has gone, so its sandboxes may be running unwatched, and autoscaling will not scale down. Bring the exporter back, or record sandbox_node_gone for the node.
+              command: curl -sS 'http://n1:44772/-/ready'
+              runbook: docs/runbooks.md#sandboxexportermissing
+          - exp_labels: {job: nodes, instance: "n2:44772", severity: warning, scope: exporter}
+            exp_annotations:
+              summary: The exporter of n2:44772 is no longer a target; it last answered 3m 30s ago
+              description: *missing
+              command: curl -sS 'http://n2:44772/-/ready'
+              runbook: docs/runbooks.md#sandboxexportermissing
+
+  - name: an exporter's pod stays Pending, which a short rollout and another DaemonSet's pod do not match
+    interval: 30s
+    input_series:
+      - series: kube_daemonset_status_number_unavailable{job="kube", namespace="monitoring", daemonset="sandbox-exporter"}
+        values: 2+0x24
+      - series: kube_daemonset_status_number_unavailable{job="kube", namespace="staging", daemonset="sandbox-exporter"}
+        values: 0+0x12 2+0x11
+      - series: kube_daemonset_status_number_unavailable{job="kube", namespace="kube-system", daemonset="kube-proxy"}
+        values: 1+0x24
+    alert_rule_test:
+      - eval_time: 11m
+        alertname: SandboxExporterUnavailable
+        exp_alerts:
+          - exp_labels: {namespace: monitoring, daemonset: sandbox-exporter, severity: warning, scope: exporter}
+            exp_annotations:
+              summary: The DaemonSet monitoring/sandbox-exporter has had nodes with no ready exporter for 10m; it has 2 now
+              description: Their sandboxes are not watched, and autoscaling will not scale down. Look for a pod that is Pending.
+              command: kubectl get pods --all-namespaces -l app.kubernetes.io/name=sandbox-exporter -o wide
+              runbook: docs/runbooks.md#sandboxexporterunavailable
+
+  - name: a node with no sandboxes leaves the cluster
     interval: 30s
     input_series:
       - series: up{job="nodes", instance="n1:44772"}

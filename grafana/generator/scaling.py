@@ -3,13 +3,12 @@
 from grafana.generator import queries as q
 from grafana.generator import spec
 from grafana.generator.spec import ANY_IS_A_WARNING, ANY_IS_BAD, Column, Graph, Levels, Line, Row, Stat, Table
-from sandbox_exporter.alerting import series
-from sandbox_exporter.alerting.recording import quota_rows
+from sandbox_exporter.alerting import quotas, series
 from sandbox_exporter.alerting.rule import ratio
 from sandbox_exporter.config import Thresholds
 
 _FACTOR = q.per_workload(q.of_workloads(series.NODE_SCALE_FACTOR), "max")
-_USED, _QUOTA = (f"({rows})" for rows in quota_rows(q.of_owners))
+_USED, _QUOTA = quotas.used(q.of_owners), f"({quotas.quota(q.of_owners)})"
 _QUOTA_SHARE = f"{_USED} / ({_QUOTA} > 0)"
 
 

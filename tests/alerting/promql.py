@@ -1,4 +1,6 @@
-"""Reads the names in a query, and knows which names exist."""
+"""Runs promtool, reads the names in a query, and knows which names exist."""
+
+import subprocess
 
 import promql_parser
 
@@ -6,6 +8,12 @@ from sandbox_exporter.alerting import render
 from sandbox_exporter.alerting.rule import Alert, Recording
 from sandbox_exporter.config import Thresholds
 from sandbox_exporter.exposition import table
+from tests.support.programs import program
+
+
+def promtool(*arguments):
+    result = subprocess.run([program("promtool"), *arguments], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
 
 
 def rules(kind):
@@ -14,7 +22,9 @@ def rules(kind):
 
 
 ALERTS, RECORDINGS = rules(Alert), rules(Recording)
-KNOWN = {"up", "ALERTS", *(rule.name for rule in RECORDINGS)} | {
+# From Prometheus, kube-state-metrics and the operator.
+OTHERS = ("up", "ALERTS", "kube_node_info", "kube_daemonset_status_number_unavailable", "sandbox_node_gone")
+KNOWN = {*OTHERS, *(rule.name for rule in RECORDINGS)} | {
     metric.name + suffix
     for group in table.GROUPS
     for metric in group.metrics

@@ -1,22 +1,16 @@
 import re
-import subprocess
 
 import pytest
 import yaml
 
 from sandbox_exporter.alerting import render
 from tests.alerting import promql
+from tests.alerting.promql import promtool
 from tests.support import ROOT
-from tests.support.programs import program
 
 ALERTS = ROOT / "alerts"
 UNIT_TESTS = sorted((ALERTS / "tests").glob("*.test.yml"))
 each_alert = pytest.mark.parametrize("alert", promql.ALERTS, ids=lambda alert: alert.name)
-
-
-def promtool(*arguments):
-    result = subprocess.run([program("promtool"), *arguments], capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
 
 
 @pytest.mark.parametrize("path", render.files())

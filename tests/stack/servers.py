@@ -45,7 +45,7 @@ class _Server(Daemon):
 
 
 class Prometheus(_Server):
-    """Started again on the same folder, it keeps its data."""
+    """Started again on the same folder, it keeps its data. `targets` is addresses, or a file to discover them in."""
 
     def __init__(self, folder, targets, *, alertmanager=None, token=None, rules=None, port=None):
         folder.mkdir(parents=True, exist_ok=True)
@@ -54,7 +54,10 @@ class Prometheus(_Server):
             str(path) for path in rules or (ALERTS / Path(name).name for name in config["rule_files"])
         ]
         (job,), (notified,) = config["scrape_configs"], config["alerting"]["alertmanagers"]
-        job["static_configs"][0]["targets"] = list(targets)
+        if isinstance(targets, Path):
+            job |= {"static_configs": [], "file_sd_configs": [{"files": [str(targets)]}]}
+        else:
+            job["static_configs"][0]["targets"] = list(targets)
         notified["static_configs"][0]["targets"] = [alertmanager.address] if alertmanager else []
         if token:
             (folder / "token").touch(0o600)

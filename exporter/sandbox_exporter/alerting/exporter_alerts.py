@@ -1,11 +1,11 @@
 """Alerts on the exporter and its node: the cases in which silence would not mean that all is well."""
 
-from sandbox_exporter.alerting import series
+from sandbox_exporter.alerting import nodes
 from sandbox_exporter.alerting.rule import Alert, Group, duration, ratio, window
 from sandbox_exporter.alerting.templates import COUNT, INSTANCE, PERCENT, text, url
 from sandbox_exporter.config import Thresholds
 
-_NODES = f'{series.EXPORTER_KNOWN}{{mode!="sidecar"}}'
+_LIST_PODS = "kubectl get pods --all-namespaces -l app.kubernetes.io/name=sandbox-exporter"
 _PING = f"curl -sS {url(path='/-/ready')}"
 _OWN_METRICS = (
     f'curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" {url(path="/metrics")} | grep ^sandbox_exporter_'
@@ -34,12 +34,7 @@ def _reach(thresholds: Thresholds) -> list[Alert]:
     return [
         _alert(
             "SandboxExporterDown",
-            # A sidecar goes down with its sandbox, and a short-lived one may never have been scraped.
-            f"""
-            up == 0 and on (job, instance) {_NODES}
-            or
-            up{{job=~"(?i).*sandbox[-_]exporter.*"}} == 0 unless on (job) {series.EXPORTER_KNOWN}{{mode="sidecar"}}
-            """,
+            nodes.DOWN,
             180,
             f"The exporter at {INSTANCE} has failed every scrape for 3m",
             "Its sandboxes are not watched, and autoscaling will not scale down. "
@@ -48,11 +43,30 @@ def _reach(thresholds: Thresholds) -> list[Alert]:
         ),
         _alert(
             "SandboxExporterAbsent",
-            f"count by (job) (present_over_time({_NODES}[1h])) unless on (job) up",
+            f"count by (job) (present_over_time({nodes.KNOWN}[1h])) unless on (job) up",
             300,
             f"The job {text('$labels.job')} has no targets; it had {COUNT} in the last hour",
             "Service discovery no longer finds the exporters. If you removed them, this ends within an hour.",
-            "kubectl get pods --all-namespaces -l app.kubernetes.io/name=sandbox-exporter",
+            _LIST_PODS,
+        ),
+        _alert(
+            "SandboxExporterMissing",
+            f"time() - ({nodes.MISSING})",
+            180,
+            f"The exporter of {text('or $labels.node $labels.instance')} is no longer a target; "
+            "it last answered {{ $value | humanizeDuration }} ago",
+            "Nothing shows that its node has gone, so its sandboxes may be running unwatched, and autoscaling will not "
+            f"scale down. Bring the exporter back, or record {nodes.DECLARED_GONE} for the node.",
+            _PING,
+        ),
+        _alert(
+            "SandboxExporterUnavailable",
+            nodes.UNAVAILABLE_PODS,
+            600,
+            f"The DaemonSet {text('$labels.namespace')}/{text('$labels.daemonset')} has had nodes with no ready "
+            f"exporter for 10m; it has {COUNT} now",
+            "Their sandboxes are not watched, and autoscaling will not scale down. Look for a pod that is Pending.",
+            f"{_LIST_PODS} -o wide",
         ),
         _alert(
             "SandboxExporterScrapedTooSeldom",
@@ -121,7 +135,7 @@ def _health(thresholds: Thresholds) -> list[Alert]:
         _alert(
             "SandboxHostDiskAlmostFull",
             # Every sidecar on a node would report the same disk.
-            f"{host_disk} > {ratio(thresholds.disk_high_pct)}\nand on (job, instance) {_NODES}",
+            f"{host_disk} > {ratio(thresholds.disk_high_pct)}\nand on (job, instance) {nodes.KNOWN}",
             300,
             f"The disk at {INSTANCE} is {PERCENT} full (over {thresholds.disk_high_pct:g}%)",
             "Sandboxes that share it will fail to write. Prune images and ended containers.",

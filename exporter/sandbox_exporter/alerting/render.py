@@ -1,6 +1,6 @@
 """The rules as YAML: plain rule files, or a PrometheusRule."""
 
-import inspect
+import textwrap
 from collections.abc import Mapping, Sequence
 
 import yaml
@@ -62,7 +62,7 @@ def _spec(groups: Sequence[Group], runbook_url: str | None) -> dict[str, object]
 
 
 def _rule(rule: Recording | Alert, runbook_url: str | None) -> dict[str, object]:
-    expr = inspect.cleandoc(rule.expr).strip()
+    expr = textwrap.dedent(rule.expr).strip()
     if isinstance(rule, Recording):
         return {"record": rule.name, "expr": expr}
     anchor = rule.name.lower()

@@ -1,5 +1,7 @@
 """What a rule is made of."""
 
+import textwrap
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -43,6 +45,16 @@ def duration(seconds: float) -> str:
 
 def ratio(percent: float) -> str:
     return f"{percent / 100:.10g}"
+
+
+def enclosed(opening: str, expr: str) -> str:
+    """A query in parentheses, on indented lines of its own."""
+    return f"{opening}(\n{textwrap.indent(textwrap.dedent(expr).strip(), '  ')}\n)"
+
+
+def labelled(label: str, rows: Mapping[str, str]) -> str:
+    """The results of all the queries, each with its key as the label's value."""
+    return "\nor ".join(f'label_replace({expr}, "{label}", "{value}", "", "")' for value, expr in rows.items())
 
 
 def window(thresholds: Thresholds) -> float:

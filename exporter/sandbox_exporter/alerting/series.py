@@ -10,6 +10,14 @@ MEMORY_USED = "sandbox:sandbox_memory_used:ratio"
 EXPORTER_RUN = "instance:sandbox_exporter_run:info"
 EXPORTER_KNOWN = "instance:sandbox_exporter_known:info"
 
+# Per node exporter, with the target's `node` label if it has one. These outlast the target.
+NODE_LAST_SEEN = "instance:sandbox_exporter_last_seen:timestamp_seconds"
+NODE_WAS_BUSY = "instance:sandbox_exporter_was_busy:bool"
+NODE_GONE = "instance:sandbox_exporter_gone:timestamp_seconds"
+
+# Per exporter, owner and resource.
+NODE_QUOTA_USED = "instance_owner:sandbox_quota_used:sum"
+
 # Per exporter and workload. Each sample is a number of new events, so `sum_over_time` counts them exactly.
 NEW_ENDS = "instance_workload:sandbox_fleet_ended:new"
 NEW_KILLS = "instance_workload:sandbox_fleet_oom_kills:new"
@@ -30,9 +38,10 @@ LAST_OOM_END = "workload:sandbox_oom_end:timestamp_seconds"
 WORKLOAD_RUNNING = "workload:sandbox_fleet_running:sum"
 WORKLOAD_CPU_CAPACITY = "workload:sandbox_cpu_capacity_cores:sum"
 WORKLOAD_CPU_USED = "workload:sandbox_cpu_used:ratio"
+WORKLOAD_CPU_AT_MOST = "workload:sandbox_cpu_used_at_most:ratio"
 WORKLOAD_CPU_THROTTLED = "workload:sandbox_cpu_throttled:ratio"
 WORKLOAD_MEMORY_USED = "workload:sandbox_memory_used:ratio"
-WORKLOAD_IN_FULL_VIEW = "workload:sandbox_in_full_view:info"
+SCALE_HOLD = "workload:sandbox_scale_hold:info"  # one for each reason not to scale down
 SCALE_FACTOR = "workload:sandbox_scale:factor"
 
 # Per owner and resource, over all exporters.
