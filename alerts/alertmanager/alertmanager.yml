@@ -1,51 +1,73 @@
 # As shipped, every notification goes to a webhook on this machine. For Slack or email, fill in that receiver
 # below, and name it in place of `webhook` (warnings and digests) or `pager` (pages).
+# To add this to an Alertmanager that you already run, see "In your own Alertmanager" in docs/alerts.md.
 templates:
   - templates/*.tmpl
 
 route:
+  # These settings are only for alerts that are not the exporter's.
   receiver: webhook
   group_by: [alertname, owner, workload]
   group_wait: 5s
   group_interval: 5m
   repeat_interval: 4h
   routes:
-    # Advice for autoscalers and dashboards.
-    - matchers: ['severity="none"']
-      receiver: nobody
-    - matchers: ['severity="critical"']
-      receiver: pager
-    # Each of these groups is one alert, so a short interval adds no notifications. It closes the group soon
-    # after the alert ends, and the next kill is then news again.
-    - matchers: ['scope="workload"']
-      group_interval: 15s
-    # One digest for each workload, however many of its sandboxes come and go.
-    - matchers: ['severity="info"']
-      group_by: [severity, owner, workload]
-      group_wait: 20s
-      group_interval: 30m
-      repeat_interval: 12h
+    # The exporter's route, which inherits nothing. It names each alert, because yours may begin with "Sandbox" too.
+    - matchers:
+        - scope=~"sandbox|workload|owner|exporter"
+        - "alertname=~\"Sandbox(\
+          OOMKilled|ChildOOMKilled|OOMKillUnattributed|QuotaNear|\
+          Workload(OOMShareHigh|Throttled|ScaleUp|ScaleDown)|\
+          CPU(High|Throttled|ThrottledSeverely|FanOut|Starved)|Memory(High|HeadroomLow|Thrashing)|\
+          PidsHigh|ForksRefused|DiskAlmostFull|HostDiskAlmostFull|\
+          Exporter(Down|Absent|Missing|Unavailable|ScrapedTooSeldom|BlindToOOM|OverCap)|\
+          Exporter(RecordsFailing|DatabaseSetAside|NameSourceDown))\""
+      receiver: webhook
+      group_by: [alertname, owner, workload]
+      group_wait: 5s
+      group_interval: 5m
+      repeat_interval: 4h
+      routes:
+        # Advice for autoscalers and dashboards.
+        - matchers: ['severity="none"']
+          receiver: nobody
+        - matchers: ['severity="critical"']
+          receiver: pager
+        # Each of these groups is one alert, so a short interval adds no notifications. It closes the group soon
+        # after the alert ends, and the next kill is then news again.
+        - matchers: ['scope="workload"']
+          group_interval: 15s
+        # One digest for each workload, however many of its sandboxes come and go.
+        - matchers: ['severity="info"']
+          group_by: [severity, owner, workload]
+          group_wait: 20s
+          group_interval: 30m
+          repeat_interval: 12h
 
 inhibit_rules:
   # The worse news about a workload's memory covers the lesser.
-  - source_matchers: ['alertname="SandboxWorkloadOOMShareHigh"']
-    target_matchers: ['alertname=~"Sandbox(Child)?OOMKilled|SandboxMemory.+"']
+  - source_matchers: ['alertname="SandboxWorkloadOOMShareHigh"', 'scope="workload"']
+    target_matchers:
+      - alertname=~"Sandbox(OOMKilled|ChildOOMKilled|Memory(High|HeadroomLow|Thrashing))"
+      - scope=~"workload|sandbox"
     equal: [owner, workload]
-  - source_matchers: ['alertname="SandboxOOMKilled"']
-    target_matchers: ['alertname=~"SandboxChildOOMKilled|SandboxMemory.+"']
+  - source_matchers: ['alertname="SandboxOOMKilled"', 'scope="workload"']
+    target_matchers:
+      - alertname=~"Sandbox(ChildOOMKilled|Memory(High|HeadroomLow|Thrashing))"
+      - scope=~"workload|sandbox"
     equal: [owner, workload]
   # So does a throttled workload for its sandboxes, and a sandbox's worse CPU alert for its milder ones.
-  - source_matchers: ['alertname="SandboxWorkloadThrottled"']
-    target_matchers: ['alertname=~"SandboxCPU(High|Throttled|ThrottledSeverely|FanOut)"']
+  - source_matchers: ['alertname="SandboxWorkloadThrottled"', 'scope="workload"']
+    target_matchers: ['alertname=~"SandboxCPU(High|Throttled|ThrottledSeverely|FanOut)"', 'scope="sandbox"']
     equal: [owner, workload]
-  - source_matchers: ['alertname="SandboxCPUThrottledSeverely"']
-    target_matchers: ['alertname="SandboxCPUThrottled"']
+  - source_matchers: ['alertname="SandboxCPUThrottledSeverely"', 'scope="sandbox"']
+    target_matchers: ['alertname="SandboxCPUThrottled"', 'scope="sandbox"']
     equal: [instance, owner, workload, sandbox]
-  - source_matchers: ['alertname="SandboxCPUThrottled"']
-    target_matchers: ['alertname="SandboxCPUHigh"']
+  - source_matchers: ['alertname="SandboxCPUThrottled"', 'scope="sandbox"']
+    target_matchers: ['alertname="SandboxCPUHigh"', 'scope="sandbox"']
     equal: [instance, owner, workload, sandbox]
-  - source_matchers: ['alertname="SandboxForksRefused"']
-    target_matchers: ['alertname="SandboxPidsHigh"']
+  - source_matchers: ['alertname="SandboxForksRefused"', 'scope="sandbox"']
+    target_matchers: ['alertname="SandboxPidsHigh"', 'scope="sandbox"']
     equal: [instance, owner, workload, sandbox]
 
 receivers:

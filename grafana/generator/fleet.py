@@ -8,10 +8,11 @@ from sandbox_exporter.alerting.recording import wait_share
 from sandbox_exporter.config import Thresholds
 
 _MOST_ALERTS = 100
+_OURS = 'alertname=~"Sandbox.+"'
 _FIRING = 'alertstate="firing"'
-_SANDBOX_ALERTS = q.of_workloads("ALERTS", 'scope="sandbox"', _FIRING)
+_SANDBOX_ALERTS = q.of_workloads("ALERTS", 'scope="sandbox"', _OURS, _FIRING)
 _TROUBLED = f"group by (instance, owner, workload, sandbox) ({_SANDBOX_ALERTS})"
-_EXPORTER_ALERTS = q.of_nodes("ALERTS", 'scope="exporter"', 'alertname=~"Sandbox.+"')
+_EXPORTER_ALERTS = q.of_nodes("ALERTS", 'scope="exporter"', _OURS)
 
 
 def dashboard(thresholds: Thresholds) -> spec.Dashboard:
@@ -55,7 +56,7 @@ def _headlines() -> tuple[Stat, ...]:
         ),
         Stat(
             title="Nodes in trouble",
-            about="Exporters that are down, blind, past a cap or out of disk now. Their numbers may be missing here.",
+            about="Exporters now down, missing, blind, past a cap or out of disk. Their numbers may be absent here.",
             expr=q.or_zero(f"count(group by (job, instance) ({_EXPORTER_ALERTS}))"),
             levels=ANY_IS_BAD,
         ),

@@ -84,6 +84,6 @@ def test_the_shipped_waits_between_a_kill_and_its_notification_leave_five_of_thi
         load("prometheus/prometheus.yml")["scrape_configs"][0]["scrape_interval"],
         counts["interval"],
         kills["interval"],
-        load("alertmanager/alertmanager.yml")["route"]["group_wait"],
+        load("alertmanager/alertmanager.yml")["route"]["routes"][0]["group_wait"],
     )
     assert sum(int(wait.removesuffix("s")) for wait in waits) <= 25

@@ -96,7 +96,8 @@ def delivered(tmp_path_factory):
             receivers["slack"]["slack_configs"][0]["api_url_file"] = str(folder / "slack-url")
             receivers["email"]["email_configs"][0]["smarthost"] = mailbox.address
             receivers["webhook"] |= receivers["slack"] | receivers["email"] | {"name": "webhook"}
-            for route in (config["route"], *config["route"]["routes"]):
+            (ours,) = config["route"]["routes"]
+            for route in (ours, *ours["routes"]):
                 route["group_wait"] = "3s"
 
         with Alertmanager(folder, webhook, edit=use_all_three) as alertmanager:
