@@ -163,6 +163,8 @@ groups:
     expr: sum by (job, instance, owner, workload) (sandbox_memory_capacity_bytes and sandbox_memory_unreclaimable_bytes)
   - record: instance_workload:sandbox_memory_limit_bytes:max
     expr: max by (job, instance, owner, workload) (sandbox_memory_limit_bytes)
+  - record: instance_workload:sandbox_memory_peak_unsure:info
+    expr: group by (job, instance, owner, workload) (sandbox_memory_peak_sampled or sandbox_memory_swap_bytes > 0)
   - record: workload:sandbox_fleet_running:sum
     expr: sum by (owner, workload) (sandbox_fleet_running)
   - record: workload:sandbox_cpu_capacity_cores:sum

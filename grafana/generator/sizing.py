@@ -83,15 +83,18 @@ def _suggestions(thresholds: Thresholds) -> Table:
     largest = _up_to(_buckets("sandbox_fleet_memory_peak_bytes")[-1])
     in_buckets, everything = (q.per_workload(q.events(series.NEW_PEAKS, bucket)) for bucket in (largest, _ALL))
     quantile = f"histogram_quantile({_COVERED}, sum by (owner, workload, le) ({q.events(series.NEW_PEAKS)}))"
+    if_sure = f"unless on (owner, workload) present_over_time({q.of_workloads(series.NODE_PEAK_UNSURE)}[$__range])"
     # The buckets are powers of two, and the top of a bucket is all that is known of the peaks in it.
-    peak = f"(2 ^ ceil(log2({quantile})) and {in_buckets} >= {_COVERED} * {everything})"
+    peak = f"(2 ^ ceil(log2({quantile})) and {in_buckets} >= {_COVERED} * {everything} {if_sure})"
     limit = q.per_workload(f"max_over_time({q.of_workloads(series.NODE_MEMORY_LIMIT)}[$__range])", "max")
+    current = f"({limit} {if_sure})"
     roomy = f"{_MARGIN} * {peak}"
     return Table(
         title="Suggested memory limits",
         about=f"Twice the limit where over {thresholds.oom_share_pct:g}% were killed, as a kill hides the true need. "
         f"Otherwise {_MARGIN} times the {_COVERED:.0%} peak, if that is under the limit. Peaks include page cache, "
-        "so `sandbox-exporter report` gives a closer figure.",
+        "so `sandbox-exporter report` gives a closer figure. Peaks that were only sampled, or that leave out swap, "
+        "suggest nothing.",
         keys=q.WORKLOAD_KEYS,
         link=("workload", spec.FLEET),
         columns=(
@@ -106,7 +109,7 @@ def _suggestions(thresholds: Thresholds) -> Table:
             Column("Limit", limit, "bytes"),
             Column(
                 "Suggested limit",
-                f"(2 * {limit} and {_too_small(thresholds)}) or ({roomy} < {limit}) or {limit} or {roomy}",
+                f"(2 * {limit} and {_too_small(thresholds)}) or ({roomy} < {limit}) or {current} or {roomy}",
                 "bytes",
             ),
         ),

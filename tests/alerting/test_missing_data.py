@@ -1,35 +1,11 @@
 """What the rules make of nodes that fall silent, return or leave, replayed by promtool."""
 
 import pytest
-import yaml
 
-from tests.alerting.promql import promtool
-from tests.support import ROOT
+from tests.alerting.replay import ALWAYS, DAY, END, HOUR, equals, replay, series
 
 FACTOR = 'workload:sandbox_scale:factor{workload="swe"}'
-HOUR, DAY = 3600, 24 * 3600
-END = 900
-ALWAYS = ((0, 2 * DAY),)
 UNTIL_5M = ((0, 300),)
-GROUPS = ("sandbox-exporter.workload-ratios", "sandbox-exporter.exporters")
-
-
-def series(name, value=1, during=ALWAYS, *, stale=True, **labels):
-    """`value` may be a function of the time. Without `stale` the series just stops, as when Prometheus does."""
-
-    def sampled(step, end):
-        def present(at):
-            return any(start <= at < stop for start, stop in during)
-
-        def sample(at):
-            if present(at):
-                return str(value(at) if callable(value) else value)
-            return "stale" if stale and present(at - step) else "_"
-
-        selector = ",".join(f'{key}="{text}"' for key, text in labels.items())
-        return {"series": f"{name}{{{selector}}}", "values": " ".join(map(sample, range(0, end + 1, step)))}
-
-    return [sampled]
 
 
 def exporter(
@@ -72,11 +48,6 @@ def listed(*nodes, during=ALWAYS):
     return [each for node in nodes for each in series("kube_node_info", 1, during, job="kube", node=node)]
 
 
-def equals(at, expr, value):
-    samples = [] if value is None else [{"labels": "{}", "value": value}]
-    return [{"eval_time": f"{at}s", "expr": f"round(sum({expr}) * 100)", "exp_samples": samples}]
-
-
 def factor(at, percent):
     return equals(at, FACTOR, percent)
 
@@ -98,21 +69,6 @@ def missing(at, count):
 def free(at):
     """The idle node alone decides, and nothing is missing."""
     return factor(at, 20) + missing(at, 0)
-
-
-@pytest.fixture
-def replay(tmp_path):
-    files = [yaml.safe_load((ROOT / f"alerts/{kind}.rules.yml").read_text()) for kind in ("recording", "alerting")]
-    groups = [group for file in files for group in file["groups"] if group["name"] in GROUPS]
-    (tmp_path / "rules.yml").write_text(yaml.safe_dump({"groups": groups}))
-
-    def run(inputs, checks, *, scrape=10, evaluation=30, end=END):
-        case = {"interval": f"{scrape}s", "input_series": [each(scrape, end) for each in inputs]}
-        test = {"rule_files": ["rules.yml"], "evaluation_interval": f"{evaluation}s", "group_eval_order": list(GROUPS)}
-        (tmp_path / "test.yml").write_text(yaml.safe_dump(test | {"tests": [case | {"promql_expr_test": checks}]}))
-        promtool("test", "rules", tmp_path / "test.yml")
-
-    return run
 
 
 def cases(table):
@@ -197,7 +153,7 @@ DRAINED = exporter("b:1", 0, UNTIL_5M, running=0, node="b")
         "it was a sidecar": (IDLE + exporter("b:1", 0.9, UNTIL_5M, mode="sidecar"), free(420) + free(END)),
     }
 )
-def test_a_target_vanishes(replay, inputs, checks):
+def test_a_target_vanishes(inputs, checks):
     replay(inputs, checks)
 
 
@@ -210,11 +166,11 @@ def test_a_target_vanishes(replay, inputs, checks):
         ),
     }
 )
-def test_a_day_later(replay, inputs, checks):
+def test_a_day_later(inputs, checks):
     replay(inputs, checks, scrape=30, evaluation=240, end=DAY + HOUR)
 
 
-def test_a_node_is_remembered_over_half_an_hour_with_no_evaluation(replay):
+def test_a_node_is_remembered_over_half_an_hour_with_no_evaluation():
     inputs = IDLE + exporter("b:1", 0.9, ((0, 2000),))
     replay(inputs, missing(2 * HOUR, 1), scrape=30, evaluation=1800, end=2 * HOUR)
 
@@ -275,7 +231,7 @@ UNAVAILABLE = "kube_daemonset_status_number_unavailable"
         ),
     }
 )
-def test_partial_data_is_not_low_use(replay, inputs, checks):
+def test_partial_data_is_not_low_use(inputs, checks):
     replay(inputs, checks)
 
 
@@ -305,7 +261,7 @@ def test_partial_data_is_not_low_use(replay, inputs, checks):
         ),
     }
 )
-def test_a_full_node_is_not_spare_capacity(replay, inputs, checks):
+def test_a_full_node_is_not_spare_capacity(inputs, checks):
     replay(inputs, checks)
 
 
@@ -326,5 +282,5 @@ TEN_ALL_ALONG = equals(570, f"min_over_time({SANDBOXES}[9m])", 1000)
         ),
     }
 )
-def test_a_silent_node_keeps_its_share_of_a_quota(replay, inputs, checks):
+def test_a_silent_node_keeps_its_share_of_a_quota(inputs, checks):
     replay(inputs, checks)

@@ -34,6 +34,9 @@ def _per_node() -> tuple[Recording, ...]:
         Recording(series.NODE_MEMORY_HELD, f"sum {by_node} ({held})"),
         Recording(series.NODE_MEMORY_CAPACITY, f"sum {by_node} (sandbox_memory_capacity_bytes and {held})"),
         Recording(series.NODE_MEMORY_LIMIT, f"max {by_node} (sandbox_memory_limit_bytes)"),
+        Recording(
+            series.NODE_PEAK_UNSURE, f"group {by_node} (sandbox_memory_peak_sampled or sandbox_memory_swap_bytes > 0)"
+        ),
     )
 
 

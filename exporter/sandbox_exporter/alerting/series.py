@@ -31,6 +31,7 @@ NODE_CPU_CAPACITY = "instance_workload:sandbox_cpu_capacity_cores:sum"
 NODE_MEMORY_HELD = "instance_workload:sandbox_memory_unreclaimable_bytes:sum"
 NODE_MEMORY_CAPACITY = "instance_workload:sandbox_memory_capacity_bytes:sum"
 NODE_MEMORY_LIMIT = "instance_workload:sandbox_memory_limit_bytes:max"
+NODE_PEAK_UNSURE = "instance_workload:sandbox_memory_peak_unsure:info"  # a peak may be under the need
 NODE_SCALE_FACTOR = "instance_workload:sandbox_scale:factor"
 
 # Per workload, over all exporters.
