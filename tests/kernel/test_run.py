@@ -2,7 +2,6 @@
 
 import os
 import resource
-import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-import sandbox_exporter.supervisor.user_scope  # noqa: F401  another user may not be able to import it
 from sandbox_exporter.cli.main import main
 from sandbox_exporter.supervisor import cgroup
 from sandbox_exporter.supervisor.cgroup import remove
@@ -273,37 +271,3 @@ def test_serve_counts_a_run_once(bench, box, exporters):
         "sandbox_fleet_cpu_usage_seconds_total", workload="matched"
     )
     assert in_box == pytest.approx(scrape.value("sandbox_cpu_usage_seconds_total", sandbox="run-box"), abs=0.05)
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(
-    not all(map(shutil.which, ("systemctl", "busctl", "dbus-daemon"))), reason="needs systemd and D-Bus"
-)
-def test_a_systemd_user_scope(bench, monkeypatch):
-    """The caller's cgroup is root's, but it lies under the user's manager."""
-    manager = ROOT / f"user.slice/user-{NOBODY}.slice/user@{NOBODY}.service"
-    manager.mkdir(parents=True)
-    for level in reversed(manager.parents[:3]):
-        (level / "cgroup.subtree_control").write_text("+cpu +memory +pids")
-    delegate(manager, NOBODY)
-    os.makedirs("/run/systemd/system", exist_ok=True)
-    (home := bench.folder / "home").mkdir(mode=0o700)
-    os.chown(home, NOBODY, NOBODY)
-    monkeypatch.setenv("XDG_RUNTIME_DIR", str(home))
-    with subprocess.Popen(
-        ["/lib/systemd/systemd", "--user", "--unit=dbus.service"],
-        env={"HOME": str(home), "XDG_RUNTIME_DIR": str(home), "SYSTEMD_GENERATOR_PATH": str(home)},
-        preexec_fn=lambda: become(manager, NOBODY),
-    ):
-        try:
-            ask = ["busctl", "--user", "status", "org.freedesktop.systemd1"]
-            eventually(lambda: subprocess.run(ask, user=NOBODY, capture_output=True).returncode == 0, 90, interval=1)
-            (caller := manager / "caller").mkdir()
-            script = f"busybox cat /proc/self/cgroup; exec {HOG}"
-            code, record = bench.run(script, "--memory", "24M", "--cpu", "1", inside=caller, user=NOBODY)
-            assert (code, record.reason, record.size.cpu) == (137, "OOMKilled", 1)
-            assert f"/{record.id}.scope/{record.id}." in bench.output.read_text()
-            eventually(lambda: not list(manager.rglob("sbx-*")))
-        finally:
-            remove(str(ROOT / "user.slice"))
-            os.rmdir("/run/systemd/system")

@@ -15,15 +15,12 @@ from msgspec.structs import replace
 from sandbox_exporter.config import Config, Quota
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import UNLIMITED, Origin, Record, Sample, Size
-from sandbox_exporter.sources.procfs import Placement
-from sandbox_exporter.supervisor.cgroup import Unavailable
 from sandbox_exporter.supervisor.folder import RUNTIME, Progress, RunFolder, Runs, new_id, pack, unpack
 from sandbox_exporter.supervisor.keeper import Outcome
 from sandbox_exporter.supervisor.ledger import Ledger
 from sandbox_exporter.supervisor.processes import descendants
 from sandbox_exporter.supervisor.record_file import RecordFile, append_for_abandoned
 from sandbox_exporter.supervisor.tail import KEPT_BYTES, TailReader, TailWriter
-from sandbox_exporter.supervisor.user_scope import move_to_scope
 from sandbox_exporter.units import MIB
 from tests.support import NOBODY
 
@@ -207,18 +204,3 @@ def test_one_process_needs_at_most_what_it_held_and_wrote(script, timeout, least
 )
 def test_a_command_that_had_a_child_has_no_known_bound(script):
     assert outcome_of(script).memory_at_most is None
-
-
-def test_no_systemd_scope_is_asked_for_where_it_would_escape_a_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "geteuid", lambda: 7)
-    monkeypatch.setenv("PATH", "")
-    session = "user.slice/user-7.slice/session-1.scope"
-    for folder in (session, "user.slice/user-7.slice/user@7.service"):
-        (tmp_path / folder).mkdir(parents=True)
-    (tmp_path / "user.slice/user-7.slice/memory.max").write_text("1000\n")
-    (tmp_path / session / "cpu.max").write_text("50000 100000\n")
-    with pytest.raises(Unavailable, match=r"would escape the cpu\.max of .*session-1"):
-        move_to_scope(Placement(str(tmp_path), session), "sbx-1")
-    (tmp_path / session / "cpu.max").write_text("max 100000\n")
-    with pytest.raises(Unavailable, match="gives no scope"):  # it got as far as looking for busctl
-        move_to_scope(Placement(str(tmp_path), session), "sbx-1")

@@ -103,6 +103,8 @@ SOURCES = {
     "systemd": Unpacked("systemd"),
     "systemctl": Unpacked("systemd"),
     "systemd-analyze": Unpacked("systemd"),
+    "systemd-run": Unpacked("systemd"),
+    "busctl": Unpacked("systemd"),
     "busybox": Installed("busybox-static"),
     "chromium": Installed("chromium"),
     "cpio": Installed("cpio"),

@@ -1,8 +1,10 @@
 """A real systemd in the guest, as the first process of namespaces of its own, with nothing to start but D-Bus."""
 
 import contextlib
+import subprocess
 from pathlib import Path
 
+from tests.support import NOBODY
 from tests.support.daemons import Daemon
 from tests.support.guest_plugin import refuse_the_host
 from tests.support.programs import program
@@ -22,13 +24,24 @@ _UNSHARE = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc")
 # crun speaks to systemd only over the system bus.
 _UNITS = {
     "idle.target": "Wants=dbus.socket dbus.service",
-    "dbus.socket": "[Socket]\nListenStream=/run/dbus/system_bus_socket",
+    "dbus.socket": "[Socket]\nListenStream={socket}",
     "dbus.service": "Requires=dbus.socket\nAfter=dbus.socket\n[Service]\n"
     "ExecStart={dbus} --config-file={folder}/bus.conf --nofork --nopidfile",
 }
+_USER_MANAGER = """[Service]
+User={user}
+Slice=user-{user}.slice
+Delegate=yes
+TasksMax=infinity
+Type=notify
+RuntimeDirectory=user/{user}
+Environment=XDG_RUNTIME_DIR=/run/user/{user} SYSTEMD_GENERATOR_PATH=/dev/null
+Environment=SYSTEMD_UNIT_PATH=/run/user/{user}/systemd/transient:{folder}/user
+ExecStart={systemd} --user --unit=idle.target"""
 _BUS_CONFIG = """<busconfig><type>system</type><listen>systemd:</listen><auth>EXTERNAL</auth>
-<policy context="default"><allow own="*"/><allow send_destination="*"/><allow receive_sender="*"/></policy>
-</busconfig>"""
+<policy context="default">
+<allow user="*"/><allow own="*"/><allow send_destination="*"/><allow receive_sender="*"/>
+</policy></busconfig>"""
 
 
 @contextlib.contextmanager
@@ -36,9 +49,7 @@ def running(folder):
     """Gives the words that go before a command to run it on that systemd's machine."""
     refuse_the_host()
     Path(folder, "bus.conf").write_text(_BUS_CONFIG)
-    for name, text in _UNITS.items():
-        text = text.format(dbus=program("dbus-daemon"), folder=folder)
-        Path(folder, name).write_text(f"[Unit]\nDefaultDependencies=no\n{text}\n")
+    _write_units(folder, _UNITS, socket="/run/dbus/system_bus_socket")
     CGROUP_ROOT.mkdir()
     boot = _BOOT.format(root=CGROUP_ROOT, units=folder, systemd=program("systemd"))
     with Daemon([*_UNSHARE, "sh", "-ec", boot], Path(folder, "systemd.log")) as daemon:
@@ -47,3 +58,19 @@ def running(folder):
         join = f'echo $$ >{CGROUP_ROOT}/init.scope/cgroup.procs; exec nsenter -t {int(first)} -p -m -C "$@"'
         yield ["sh", "-ec", join, "sh"]
         daemon.stop(0)
+
+
+def start_user_manager(on_machine, folder):
+    """Gives NOBODY a manager and a bus, in the usual places. `folder` is that of `running`, and is open to all."""
+    Path(folder, "user").mkdir()
+    Path(folder, "user/bus.conf").write_text(_BUS_CONFIG.replace("<type>system", "<type>session"))
+    _write_units(Path(folder, "user"), _UNITS, socket="%t/bus")
+    name = f"user@{NOBODY}.service"
+    _write_units(folder, {name: _USER_MANAGER}, user=NOBODY, systemd=program("systemd"))
+    subprocess.run([*on_machine, program("systemctl"), "start", name], check=True)
+
+
+def _write_units(folder, units, **values):
+    for name, text in units.items():
+        text = text.format(dbus=program("dbus-daemon"), folder=folder, **values)
+        Path(folder, name).write_text(f"[Unit]\nDefaultDependencies=no\n{text}\n")

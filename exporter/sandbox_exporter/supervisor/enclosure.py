@@ -1,6 +1,7 @@
 """Where a run lives and how it is measured: in a cgroup of its own if it can have one, else as a tree of processes."""
 
 import os
+from collections.abc import Mapping
 
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import Sample, Size
@@ -11,21 +12,16 @@ from sandbox_exporter.sources.files import Descriptors
 from sandbox_exporter.supervisor import cgroup
 from sandbox_exporter.supervisor.keeper import Outcome
 from sandbox_exporter.supervisor.process_tree import ProcessTree
+from sandbox_exporter.supervisor.systemd_scope import move_to_scope
+from sandbox_exporter.supervisor.systemd_units import Surroundings, has_systemd
 
 _HELD_DESCRIPTORS = 100
 
 
 class OwnCgroup:
     def __init__(self, sandbox_id: str, name: str, size: Size) -> None:
-        place, limits = cgroup.callers_cgroup(), cgroup.settings(size)
-        try:
-            self.path = cgroup.create(place.path, name, limits)
-        except cgroup.Unavailable:
-            from sandbox_exporter.supervisor.user_scope import move_to_scope
-
-            if (scope := move_to_scope(place, sandbox_id)) is None:
-                raise
-            self.path = cgroup.create(scope.path, name, limits)
+        place = cgroup.callers_cgroup()
+        self.path = _create(Surroundings(place), sandbox_id, name, cgroup.settings(size))
         self.enclosing_cgroup = os.path.dirname(self.path)
         cpus, memory = len(os.sched_getaffinity(0)), procfs.host_memory("/proc")
         tree = Tree(place.mount, host_cpus=cpus, host_memory=memory, budget=Descriptors(_HELD_DESCRIPTORS))
@@ -40,6 +36,30 @@ class OwnCgroup:
 
     def read_last(self, now: float, outcome: Outcome) -> Sample | None:
         return self.read(now)
+
+
+def _create(around: Surroundings, sandbox_id: str, name: str, limits: Mapping[str, str]) -> str:
+    """A child of the caller's cgroup, unless systemd manages that. Then a child of a new scope, if one can be had."""
+    unit = around.calling_unit()
+    if unit is None or (unit.is_delegated and unit.survives_oom_kill):
+        try:
+            return cgroup.create(around.place.path, name, limits)
+        except cgroup.Unavailable:
+            if os.geteuid() == 0 or not has_systemd():
+                raise
+    try:
+        parent = move_to_scope(around, sandbox_id)
+    except cgroup.Unavailable as no_scope:
+        if unit and "memory.max" in limits and not unit.survives_oom_kill:
+            raise UserError(
+                f"cannot enforce --memory: a kill at that limit could make systemd stop {unit.name}, and {no_scope}; "
+                "set Delegate=yes and OOMPolicy=continue in that unit"
+            ) from no_scope
+        try:
+            return cgroup.create(around.place.path, name, limits)
+        except cgroup.Unavailable as no_child:
+            raise cgroup.Unavailable(f"{no_child}, and {no_scope}") from no_child
+    return cgroup.create(parent, name, limits)
 
 
 def enclose(sandbox_id: str, name: str, size: Size, *, use_cgroup: bool) -> OwnCgroup | ProcessTree:
