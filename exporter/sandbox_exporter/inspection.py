@@ -22,10 +22,9 @@ def read(target: Target, now: float) -> Sample:
 
 
 def require_readable(target: Target, sample: Sample) -> None:
-    """A missing controller only leaves values out. A denied read, or no values at all, is the user's to mend."""
-    nothing = sample.cpu_usage is None and sample.memory_usage is None
-    if (sample.unreadable or nothing) and (problem := why_incomplete(sample)):
-        raise UserError(f"{target.path}: {problem}")
+    """A missing or odd file only leaves its values out. With neither CPU nor memory, there is nothing to show."""
+    if sample.cpu_usage is None and sample.memory_usage is None:
+        raise UserError(f"{target.path}: {why_incomplete(sample)}")
 
 
 def inspect(target: Target, thresholds: Thresholds) -> tuple[Record, Sample]:

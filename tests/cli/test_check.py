@@ -63,7 +63,7 @@ def test_env_caps_threads_and_keeps_the_users_values(tree, on_box, quota, expect
         ("check --path.cgroupfs {root} --cgroup absent", "no cgroup at"),
         ("serve --path.cgroupfs {root} --cgroup absent", "no cgroup at"),
         ("check --path.cgroupfs {root} --cgroup ../..", "leads out of"),
-        ("serve --path.cgroupfs {root} --cgroup broken", "cannot read memory.current"),
+        ("serve --path.cgroupfs {root} --cgroup broken", "cannot read cpu.stat, memory.current"),
         ("check --pid 99999999", "live process"),
         ("check --cgroup a --pid 1", "not allowed with"),
         ("check --config.file {root}/absent.yaml", "No such file"),
@@ -76,7 +76,7 @@ def test_env_caps_threads_and_keeps_the_users_values(tree, on_box, quota, expect
     ],
 )
 def test_errors_are_one_line(tree, tmp_path, arguments, message):
-    tree.add("broken", {"memory.current": "?"})
+    tree.add("broken", {"memory.current": "?", "cpu.stat": "?"})
     with socket.create_server(("127.0.0.1", 0)) as taken:
         arguments = arguments.format(root=tree.root, port=taken.getsockname()[1]).split()
         result = cli(*arguments, env={"XDG_STATE_HOME": str(tmp_path)})

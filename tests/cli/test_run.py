@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -319,3 +320,11 @@ def test_a_quota_holds_when_fifty_start_at_once(runner):
     assert codes == [0] * 7 + [2] * 43
     assert runner.run("true", *flags, "ml").returncode == 0
     assert [record.exit_code for record in runs.stored(runner.state)] == [0] * 9
+
+
+def test_with_no_cgroup_only_a_single_process_has_a_bounded_need(runner):
+    spike = [sys.executable, "-c", "b'x' * (200 << 20)"]
+    runner.run(spike)
+    assert 200 << 20 < runner.last().usage.memory_need_at_most_bytes < 250 << 20
+    runner.run(f"{shlex.join(spike)}; true")
+    assert runner.last().usage.memory_need_at_most_bytes is None

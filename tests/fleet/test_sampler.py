@@ -13,7 +13,7 @@ async def sampled(count, prepare=lambda sampler, sandboxes: None):
             turn=number,
             watchers=0,
             attended_until=0,
-            stirred=lambda: False,
+            cpu_changed=lambda: False,
             tick=lambda now, number=number: ticks.update([number]),
             refresh=lambda now, number=number: reads.update([number]),
         )

@@ -153,7 +153,7 @@ def test_files_may_come_and_go_with_their_controllers(tree, spare):
     for now in range(3):
         sample = source.read(now)
         assert (sample.io_read, sample.cpu_capacity, sample.pids, sample.unreadable) == (None, 4, 3, ())
-        assert not source.stirred()
+        assert not source.cpu_changed()
 
     tree.write("box", {"cpu.max": "50000 100000"})
     assert source.read(3).cpu_capacity == 0.5

@@ -32,6 +32,7 @@ def memory_stat(anon, *, inactive_file=0, active_file=0, refaults=0):
         active_file=active_file,
         slab_reclaimable=0,
         workingset_refault_file=refaults,
+        pgsteal=0,
     )
 
 
@@ -67,6 +68,7 @@ ORDINARY = {
     "io.stat": "",
     **memory(100 * MIB),
     "memory.max": "max",
+    "memory.high": "max",
     "memory.swap.current": 0,
     "memory.events": memory_events(),
     "pids.current": 3,

@@ -91,6 +91,7 @@ class Life:
             if throttled is not None:
                 self.throttled_seconds = (self.throttled_seconds or 0) + throttled
             self.need_at_most = max(self.need_at_most, most_needed_between(known, sample))
+            self.need_at_most = sample.memory_needed_at_most or self.need_at_most
             self.known = sample
         self._previous = sample
 

@@ -28,7 +28,7 @@ def open_candidate(tree: Tree, path: str, inode: int, candidate: Candidate) -> S
 
 class _Scope:
     def __init__(self, tree: Tree, scope: Cgroup2) -> None:
-        self.stirred = scope.stirred
+        self.cpu_changed = scope.cpu_changed
         self._tree = tree
         self._scope = scope
         self._child: Source | None = None

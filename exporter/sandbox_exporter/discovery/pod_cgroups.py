@@ -5,7 +5,7 @@ from typing import Literal
 
 from sandbox_exporter.discovery.layouts import pod_container
 from sandbox_exporter.model import finite
-from sandbox_exporter.sources.cgroup2 import peek
+from sandbox_exporter.sources.cgroup_files import peek
 from sandbox_exporter.sources.files import subfolders
 from sandbox_exporter.units import MIB
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sandbox_exporter.fleet.sandbox import Sandbox
 from sandbox_exporter.fleet.tracker import Context, Tracker, conclude
-from sandbox_exporter.sources.cgroup2 import peek
+from sandbox_exporter.sources.cgroup_files import peek
 from sandbox_exporter.sources.files import inode_of, subfolders
 
 _AUDIT_DELAY_SECONDS = 0.02

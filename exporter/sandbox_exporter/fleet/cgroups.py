@@ -9,7 +9,8 @@ from sandbox_exporter.discovery.walker import Walker, is_kernel_tree
 from sandbox_exporter.fleet.accounts import Account, Counts
 from sandbox_exporter.fleet.tracker import Context, Place, Tracker
 from sandbox_exporter.sources.base import Gone, Source
-from sandbox_exporter.sources.cgroup2 import Tree, peek
+from sandbox_exporter.sources.cgroup2 import Tree
+from sandbox_exporter.sources.cgroup_files import peek
 from sandbox_exporter.sources.files import inode_of
 
 

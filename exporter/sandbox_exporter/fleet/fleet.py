@@ -64,7 +64,7 @@ class Fleet:
 
     def end(self, sandbox: Sandbox) -> None:
         """Its cgroup has given its verdict. The record is final once it has a name and the runtime has spoken."""
-        sandbox.refresh, sandbox.stirred = lambda now: None, lambda: False
+        sandbox.refresh, sandbox.cpu_changed = lambda now: None, lambda: False
         if not sandbox.series:
             sandbox.forget_history()
         self._unnamed.pop(sandbox, None)

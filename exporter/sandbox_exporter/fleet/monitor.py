@@ -201,7 +201,7 @@ class Monitor:
         first = self.machine.read_use(self.clock.monotonic())
         life = Life(first, self.clock.monotonic_at(self.machine.started_at))
         host = Sandbox(first, life, adopted=True, config=self.config, clock=self.clock)
-        host.refresh, host.stirred = lambda now: host.observe(self.machine.read_use(now)), lambda: True
+        host.refresh, host.cpu_changed = lambda now: host.observe(self.machine.read_use(now)), lambda: True
         return host
 
     async def _tick(self) -> None:

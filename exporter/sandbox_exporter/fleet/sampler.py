@@ -40,7 +40,7 @@ class Sampler:
         ]
         # An idle sandbox's limits and cache can still change, so one a tick is read in full anyway.
         small, chosen = len(sandboxes) <= _SMALL_FLEET, due[ticks // stride % len(due)] if due else None
-        await self._sample(due, in_full=lambda sandbox: small or sandbox is chosen or sandbox.stirred())
+        await self._sample(due, in_full=lambda sandbox: small or sandbox is chosen or sandbox.cpu_changed())
 
     async def refresh(self, sandboxes: Sequence[Sandbox]) -> None:
         async for now, some in self._slices(sandboxes):

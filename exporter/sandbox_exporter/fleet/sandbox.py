@@ -44,7 +44,7 @@ class Sandbox:
 
         # Set by whoever follows its cgroup.
         self.refresh: Callable[[float], None] = lambda now: None  # takes a reading
-        self.stirred: Callable[[], bool] = lambda: False
+        self.cpu_changed: Callable[[], bool] = lambda: False
         self.candidate: Candidate | None = None
         self.created_at = self.started_at  # its cgroup's, in Unix time
         self.cgroup_key: str | None = None  # None where a supervisor writes the record

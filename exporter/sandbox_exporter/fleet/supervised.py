@@ -233,7 +233,7 @@ class Supervised:
             progress = folder.progress() or progress
         run = Run(progress, folder, adopted=adopted, config=context.config, clock=context.clock)
         self._numbers[run] = seq
-        run.refresh, run.stirred = lambda now: self._refresh(run), lambda: True
+        run.refresh, run.cpu_changed = lambda now: self._refresh(run), lambda: True
         if around := self._sandbox_around(progress):
             enclosure = self._enclosures[around] = self._enclosures.get(around) or _Enclosure(around)
             enclosure.runs.add(run)
@@ -272,7 +272,7 @@ class Supervised:
         del self._numbers[run]
         if progress.latest.at >= run.latest.at:
             self._take(run, progress)
-        run.refresh, run.stirred = lambda now: None, lambda: False
+        run.refresh, run.cpu_changed = lambda now: None, lambda: False
         run.emptied_at = run.life.started + (record.lifetime or 0)
         if enclosure := self._enclosure_of.pop(run, None):
             enclosure.release(run)

@@ -16,7 +16,8 @@ from sandbox_exporter.fleet.kills import CHECK_SECONDS, Aftermath
 from sandbox_exporter.fleet.sandbox import Sandbox
 from sandbox_exporter.model import Identity, Sample
 from sandbox_exporter.sources.base import Gone, Source
-from sandbox_exporter.sources.cgroup2 import created_at, peek
+from sandbox_exporter.sources.cgroup2 import created_at
+from sandbox_exporter.sources.cgroup_files import peek
 from sandbox_exporter.sources.files import read_optional
 
 _SETTLE_SECONDS = 0.03  # the last process is charged a little more CPU time after the cgroup reads as empty
@@ -157,7 +158,7 @@ class Tracker:
         # After an earlier run, the notice may be a late one of that run's end.
         if mask and self.sandbox is None and self._before is None:
             self.latest = None  # it has run, even if it is gone before we look
-        if mask or self.latest is None or self._differs("populated") or (not self.sandbox and self._stirred()):
+        if mask or self.latest is None or self._differs("populated") or (not self.sandbox and self._cpu_changed()):
             self.look(self._context.clock.monotonic())
 
     def _on_memory_event(self, mask: int, name: str) -> None:
@@ -183,8 +184,8 @@ class Tracker:
     def _differs(self, field: str) -> bool:
         return bool(self.latest is None or peek(self._place.path or "", field) != getattr(self.latest, field))
 
-    def _stirred(self) -> bool:
-        return self._source is not None and self._source.stirred()
+    def _cpu_changed(self) -> bool:
+        return self._source is not None and self._source.cpu_changed()
 
     def _look_for_run(self, sample: Sample) -> None:
         before, place, clock = self._before, self._place, self._context.clock
@@ -220,7 +221,10 @@ class Tracker:
             first, life, adopted=self._adopting, config=context.config, clock=context.clock
         )
         sandbox.candidate, sandbox.cgroup_key, sandbox.given_identity = place.candidate, place.key, place.identity
-        sandbox.refresh, sandbox.stirred = self.look, self._source.stirred if self._source else self._stirred
+        sandbox.refresh, sandbox.cpu_changed = (
+            self.look,
+            self._source.cpu_changed if self._source else self._cpu_changed,
+        )
         if not self._before:
             # Allows for our own lag in seeing it, and for the coarse clock behind a file's times.
             sandbox.created_at = min(sandbox.started_at, context.clock.wall_at(self._first_look)) - 0.01

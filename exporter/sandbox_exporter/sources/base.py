@@ -13,7 +13,7 @@ class Source(Protocol):
     def read(self, now: float) -> Sample:
         """Reads everything afresh, or raises `Gone`. Readings with the same `now` share what lies above them."""
 
-    def stirred(self) -> bool:
+    def cpu_changed(self) -> bool:
         """False only where a cheap look shows that no CPU time was used since the last reading."""
 
     def close(self) -> None:

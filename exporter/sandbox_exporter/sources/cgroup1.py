@@ -7,7 +7,7 @@ from typing import Any
 from sandbox_exporter.model import UNLIMITED, Sample
 from sandbox_exporter.sources import parsers, procfs
 from sandbox_exporter.sources.base import Gone, less
-from sandbox_exporter.sources.files import read_file, read_optional
+from sandbox_exporter.sources.files import read_file
 from sandbox_exporter.sources.procfs import Placement
 
 _NANO = 1e9
@@ -29,15 +29,14 @@ _PIDS_EVENTS = parsers.keyed("max")
 class Cgroup1:
     def __init__(self, places: dict[str, Placement], *, proc: str, host_cpus: int, host_memory: int) -> None:
         self._places = places
-        self._proc = proc
         self._host_cpus = host_cpus
         self._host_memory = host_memory
         self._unreadable: list[str] = []
-        self._process_cpu = self._process_cpu_total = 0.0
+        self._process_cpu = procfs.ProcessCpu(proc)
         # Where only memory is confined, the CPU accounts are the whole host's.
         self._cpu_is_hosts = self._is_hosts("cpuacct") and not self._is_hosts("memory")
 
-    def stirred(self) -> bool:
+    def cpu_changed(self) -> bool:
         return True
 
     def close(self) -> None:
@@ -107,12 +106,7 @@ class Cgroup1:
         if not self._cpu_is_hosts and "cpuacct" in self._places:
             nanoseconds = self._value(self._folder("cpuacct"), "cpuacct.usage")
             return None if nanoseconds is None else nanoseconds / _NANO
-        pids = read_optional(f"{memory}/cgroup.procs").decode().split()
-        total = sum(procfs.cpu_seconds(f"{self._proc}/{pid}") for pid in pids)
-        # The sum falls when a process is reaped from outside, and a counter must not.
-        self._process_cpu_total += max(total - self._process_cpu, 0)
-        self._process_cpu = total
-        return round(self._process_cpu_total, 6)
+        return self._process_cpu.total(memory)
 
     def _quota(self, folder: str) -> float:
         quota = self._value(folder, "cpu.cfs_quota_us", lambda data: (int(data),))

@@ -15,7 +15,7 @@ class _WithDevices:
         self._process = process
         self._disk_path = disk_path
 
-    def stirred(self) -> bool:
+    def cpu_changed(self) -> bool:
         return True
 
     def close(self) -> None:

@@ -4,8 +4,9 @@ import contextlib
 import errno
 import os
 import resource
-from collections.abc import Sequence
-from functools import lru_cache
+from collections import deque
+from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
 from itertools import accumulate, compress, repeat
 from operator import ne
 from typing import Any, NamedTuple
@@ -229,8 +230,11 @@ def _close_all(descriptors: list[int]) -> None:
 
 
 def read_file(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.readall()
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return b"".join(iter(partial(os.read, descriptor, 16384), b""))
+    finally:
+        os.close(descriptor)
 
 
 def read_optional(path: str) -> bytes:
@@ -257,3 +261,21 @@ def subfolders(path: str) -> dict[str, int] | None:
         return {}
     except OSError:
         return None
+
+
+def cgroups_inside(path: str) -> Iterator[tuple[str, int]]:
+    """The path and inode of each cgroup below one, the nearest first. A sandbox can make any number, so take few."""
+    parents = deque([path])
+    while parents:
+        parent = parents.popleft()
+        try:
+            # A folder's link count shows whether it has subfolders, on every file system that counts them.
+            if os.stat(parent).st_nlink == 2:
+                continue
+            with os.scandir(parent) as entries:
+                for entry in entries:
+                    if entry.is_dir(follow_symlinks=False):
+                        parents.append(entry.path)
+                        yield entry.path, entry.inode()
+        except OSError:
+            continue

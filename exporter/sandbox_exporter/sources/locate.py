@@ -11,7 +11,7 @@ from sandbox_exporter.model import Identity, Origin
 from sandbox_exporter.sources import procfs
 from sandbox_exporter.sources.base import Gone, Source
 from sandbox_exporter.sources.cgroup2 import Tree, created_at
-from sandbox_exporter.sources.files import Descriptors, read_optional
+from sandbox_exporter.sources.files import Descriptors, read_optional, subfolders
 from sandbox_exporter.sources.procfs import UNIFIED, Placement
 
 DEFAULT_ROOT = "/sys/fs/cgroup"
@@ -145,7 +145,9 @@ def _rebased(root: str, paths: dict[str, str], places: dict[str, Placement]) -> 
     """The same cgroups under a root that the user named."""
     rebased = {}
     for name, path in paths.items():
-        mount = os.path.join(root, name).rstrip("/")
+        # Controllers that are mounted together share a folder, as in `cpu,cpuacct`, and may have no links to it.
+        joint = (folder for folder in subfolders(root) or () if name and name in folder.split(","))
+        mount = os.path.join(root, next(joint, name)).rstrip("/")
         candidates = [path.strip("/"), *([places[name].relative] if name in places else [])]
         found = [each for each in candidates if ".." not in each.split("/") and os.path.isdir(f"{mount}/{each}")]
         if found:

@@ -1,13 +1,16 @@
 """The whole machine through psutil: as the host, or as the sandbox where there is no cgroup (a microVM, macOS)."""
 
+import contextlib
 import os
+from typing import Any
 
 import psutil
 from msgspec import Struct
 from msgspec.structs import replace
 
 from sandbox_exporter.model import UNLIMITED, Sample
-from sandbox_exporter.sources import procfs
+from sandbox_exporter.sources import parsers, procfs
+from sandbox_exporter.sources.files import read_optional
 
 
 class Host(Struct, frozen=True):
@@ -44,11 +47,12 @@ class Machine:
     def __init__(self, proc: str = "/proc") -> None:
         if all(os.path.exists(f"{proc}/{name}") for name in ("stat", "meminfo", "net/dev")):
             psutil.PROCFS_PATH = proc
+        self._proc = proc
         self.started_at = psutil.boot_time()
         self._cpus = procfs.host_cpus()
         self._sees_host_network = not procfs.has_own_network("/proc/self")
 
-    def stirred(self) -> bool:
+    def cpu_changed(self) -> bool:
         return True
 
     def close(self) -> None:
@@ -62,7 +66,21 @@ class Machine:
     def read(self, now: float) -> Sample:
         (size, available), (received, sent) = disk_space("/"), _network_bytes()
         sample = self.read_use(now)
-        return replace(sample, network_received=received, network_sent=sent, disk_size=size, disk_available=available)
+        pressure: dict[str, Any] = {}
+        for resource in ("cpu", "memory", "io"):
+            with contextlib.suppress(ValueError):
+                times = parsers.pressure(read_optional(f"{self._proc}/pressure/{resource}"))
+                pressure[f"{resource}_waiting"], pressure[f"{resource}_stalled"] = times
+        return replace(
+            sample,
+            oom_kills=procfs.oom_kills(self._proc),
+            memory_swap=procfs.swap_used(self._proc),
+            network_received=received,
+            network_sent=sent,
+            disk_size=size,
+            disk_available=available,
+            **pressure,
+        )
 
     def read_use(self, now: float) -> Sample:
         """CPU and memory alone."""

@@ -1,4 +1,4 @@
-"""Pure parsers for the kernel's files. Each gives a tuple of values, or raises ValueError. Unknown keys are ignored."""
+"""Pure parsers for the kernel's files. Each gives its values, or raises ValueError. Unknown fields are ignored."""
 
 import re
 from collections.abc import Callable
@@ -23,19 +23,22 @@ def count(digits: bytes) -> int:
 
 def number(data: bytes) -> tuple[int]:
     """`104857600`"""
-    return (count(data),)
+    if data[:-1].isdigit() and len(data) < 20:  # as the kernel writes it
+        return (int(data),)
+    first, *_ = data.split()
+    return (count(first),)
 
 
 def limit(data: bytes) -> tuple[float]:
     """`max` or `1073741824`"""
-    return (UNLIMITED if data.strip() == b"max" else count(data),)
+    return (UNLIMITED,) if data.split()[:1] == [b"max"] else number(data)
 
 
 def quota(data: bytes) -> tuple[float]:
     """`max 100000` or `50000 100000`, as cores."""
-    allowed, period = data.split()
-    if allowed == b"max":
+    if limit(data) == (UNLIMITED,):
         return (UNLIMITED,)
+    allowed, period, *_ = data.split()
     if not (count(allowed) and count(period)):
         raise ValueError("a quota or period of 0")
     return (int(allowed) / int(period),)
@@ -56,42 +59,30 @@ def cpu_list(data: bytes) -> tuple[int | None]:
 def keyed(*keys: str) -> Parser:
     """A parser for lines like `oom_kill 1` that gives the values of `keys`, with None for one that is not there."""
     wanted = [key.encode() for key in keys]
-    # A kernel's layout is fixed, so once it has been seen twice, one regex picks the values out at half the cost.
-    seen: list[bytes] = []
-    layout: re.Pattern[bytes] | None = None
-    groups: list[int] = []
+    # Where all are there in this order, as on a recent kernel, one pattern finds them at a third of the cost.
+    in_order = re.compile(b"".join(rb"(?>(?:.*+\n)*?%b (\d{1,19})\n)" % key for key in wanted)).match
 
     def parse(data: bytes) -> tuple[int | None, ...]:
-        nonlocal seen, layout, groups
-        if layout and (match := layout.match(data)):
-            return tuple(map(int, match.group(0, *groups)[1:]))
-        words = data.split()
-        if not words:
-            raise ValueError("an empty file")
-        names = words[::2]
-        by_key = dict(zip(names, words[1::2], strict=True))
-        if names == seen and len(by_key) == len(names) and by_key.keys() >= set(wanted):
-            places = [names.index(key) for key in wanted]
-            lines = (rb"%b (\d{1,19})\n" % name if name in wanted else rb".*\n" for name in names[: max(places) + 1])
-            layout, groups = re.compile(b"".join(lines)), [sorted(places).index(place) + 1 for place in places]
-        seen = names
-        return tuple([count(by_key[key]) if key in by_key else None for key in wanted])
+        if match := in_order(data):
+            return tuple(map(int, match.groups()))
+        by_key = {words[0]: words[1:] for words in map(bytes.split, data.splitlines()) if words}
+        if not any(by_key.values()):
+            raise ValueError("no key has a value")
+        return tuple([count(b"".join(by_key[key][:1])) if key in by_key else None for key in wanted])
 
     return parse
 
 
-def cpu_stat() -> Parser:
+_cpu_keys = keyed("usage_usec", "nr_periods", "nr_throttled", "throttled_usec")
+
+
+def cpu_stat(data: bytes) -> tuple[float | None, ...]:
     """`usage_usec 2000000 ...`, as usage, periods, throttled periods and throttled seconds."""
-    parse_keys = keyed("usage_usec", "nr_periods", "nr_throttled", "throttled_usec")
-
-    def parse(data: bytes) -> tuple[float | None, ...]:
-        usage, periods, throttled_periods, throttled = parse_keys(data)
-        return usage and usage / MICRO, periods, throttled_periods, throttled and throttled / MICRO
-
-    return parse
+    usage, periods, throttled_periods, throttled = _cpu_keys(data)
+    return usage and usage / MICRO, periods, throttled_periods, throttled and throttled / MICRO
 
 
-_PRESSURE = re.compile(rb"some [^\n]*total=(\d{1,19})\s*(?:full [^\n]*total=(\d{1,19}))?")
+_PRESSURE = re.compile(rb"some [^\n]*total=(\d{1,19})[^\n]*\s*(?:full [^\n]*total=(\d{1,19}))?")
 
 
 def pressure(data: bytes) -> tuple[float, float | None]:
@@ -103,16 +94,12 @@ def pressure(data: bytes) -> tuple[float, float | None]:
     return int(some) / MICRO, int(full) / MICRO if full else None
 
 
-_DEVICE_BYTES = re.compile(rb" rbytes=(\d{1,17}) wbytes=(\d{1,17})\b")
+_DEVICE_BYTES = re.compile(rb"(\d+:\d+) rbytes=(\d{1,17}) wbytes=(\d{1,17})\b")
 
 
-def io_stat(data: bytes) -> tuple[int, int]:
-    """`8:0 rbytes=8192 wbytes=512 rios=2 ...`, summed over devices. Idle devices may share a line with the next."""
+def io_by_device(data: bytes) -> list[tuple[bytes, bytes, bytes]]:
+    """`8:0 rbytes=8192 wbytes=512 rios=2 ...`. Idle devices may share a line with the next."""
     devices = _DEVICE_BYTES.findall(data)
     if len(devices) != data.count(b"rbytes"):
         raise ValueError("a device's line is cut off")
-    read = written = 0
-    for device_read, device_written in devices:
-        read += int(device_read)
-        written += int(device_written)
-    return read, written
+    return devices

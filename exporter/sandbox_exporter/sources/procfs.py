@@ -57,6 +57,11 @@ def has_swap(procfs: str) -> bool:
     return not re.search(rb"SwapTotal:\s+0 kB", read_optional(f"{procfs}/meminfo"))
 
 
+def swap_used(procfs: str) -> int | None:
+    swap = re.search(rb"SwapTotal:\s+(\d+) kB\s+SwapFree:\s+(\d+) kB", read_optional(f"{procfs}/meminfo"))
+    return (int(swap[1]) - int(swap[2])) * 1024 if swap else None
+
+
 def host_cpus() -> int:
     # Not os.cpu_count(): PYTHON_CPU_COUNT, which `env` sets, overrides that.
     return os.sysconf("SC_NPROCESSORS_ONLN")
@@ -84,3 +89,25 @@ def cpu_seconds(process: str) -> float:
     """The CPU time of a process and of the children that it has reaped; 0 once it has gone."""
     fields = read_optional(f"{process}/stat").rpartition(b")")[2].split()
     return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+
+
+class ProcessCpu:
+    """The CPU time of a cgroup's processes, for where the cgroup itself does not count it."""
+
+    def __init__(self, proc: str) -> None:
+        self._proc = proc
+        self._last_sum = self._total = 0.0
+
+    def total(self, cgroup: str) -> float:
+        pids = read_optional(f"{cgroup}/cgroup.procs").decode().split()
+        now = sum(cpu_seconds(f"{self._proc}/{pid}") for pid in pids)
+        # The sum falls when a process is reaped from outside, and a counter must not.
+        self._total += max(now - self._last_sum, 0)
+        self._last_sum = now
+        return round(self._total, 6)
+
+
+def oom_kills(proc: str) -> int | None:
+    """Of the whole machine, since it booted."""
+    found = re.search(rb"(?m)^oom_kill (\d+)", read_optional(f"{proc}/vmstat"))
+    return int(found[1]) if found else None

@@ -70,7 +70,13 @@ class ProcessTree:
         killed = False
         if outcome.exit_code == SIGKILL_EXIT_CODE and not outcome.cut_short:
             killed = (self._read_around(now).oom_kills or 0) > (self._outer[0].oom_kills or 0)
-        return replace(self._sample(now), populated=0, oom_kills=1 if killed else None)
+        return replace(
+            self._sample(now),
+            populated=0,
+            oom_kills=1 if killed else None,
+            memory_usage=outcome.largest_process,  # a spike may have fallen between two readings
+            memory_needed_at_most=outcome.memory_at_most,
+        )
 
     def _sample(self, now: float) -> Sample:
         outer = self._outer[-1]

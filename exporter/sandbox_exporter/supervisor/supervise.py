@@ -191,8 +191,6 @@ class _Run:
         if last:
             self._latest = last
             life.observe(last)
-        if not self._cgroup and outcome.largest_process:  # a spike between two readings
-            life.sampled_peak = max(life.sampled_peak or 0, outcome.largest_process)
         ending, exit_code = judge(outcome, life, timeout=self._job.timeout, received=self._received)
         exact = last is not None and ending.reason != "Lost"
         return self.progress(ending=ending, now=outcome.ended, exact=exact), exit_code
