@@ -22,10 +22,10 @@ bench: .venv/.dev-installed
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 stack: .venv/.run-installed
-	$(BIN)/python -m tests.stack.up $(ARGS)
+	$(BIN)/python -m tools.stack $(ARGS)
 
 generate: .venv/.dev-installed
-	$(BIN)/python -m tests.generate
+	$(BIN)/python -m tools.generate
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=/path/to/python3.11")'

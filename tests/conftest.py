@@ -1,11 +1,12 @@
-from tests.support import guest, guest_plugin
+from tests.support import guest_plugin
+from tools import in_guest
 
 pytest_plugins = ["tests.support.fixtures"]
 
 
 def pytest_configure(config):
     guest_plugin.register(config)
-    if not guest.inside():
+    if not in_guest():
         _seed_hypothesis()
 
 

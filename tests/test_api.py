@@ -6,7 +6,7 @@ import pytest
 
 import sandbox_exporter
 from tests.support.tree import MIB, cpu_stat, memory, memory_events
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 
 @pytest.fixture

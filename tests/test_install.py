@@ -8,10 +8,10 @@ import urllib.request
 
 import pytest
 
-from tests.support import ROOT
-from tests.support.daemons import Daemon
 from tests.support.exporter import environment
-from tests.support.waiting import free_port
+from tools import ROOT
+from tools.daemons import Daemon
+from tools.waiting import free_port
 
 
 @pytest.mark.timeout(400)

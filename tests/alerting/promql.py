@@ -8,7 +8,7 @@ from sandbox_exporter.alerting import render
 from sandbox_exporter.alerting.rule import Alert, Recording
 from sandbox_exporter.config import Thresholds
 from sandbox_exporter.exposition import table
-from tests.support.programs import program
+from tools.programs import program
 
 
 def promtool(*arguments):

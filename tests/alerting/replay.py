@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from tests.alerting.promql import promtool
-from tests.support import ROOT
+from tools import ROOT
 
 HOUR, DAY = 3600, 24 * 3600
 END = 900

@@ -6,7 +6,7 @@ import yaml
 from sandbox_exporter.alerting import render
 from tests.alerting import promql
 from tests.alerting.promql import promtool
-from tests.support import ROOT
+from tools import ROOT
 
 ALERTS = ROOT / "alerts"
 UNIT_TESTS = sorted((ALERTS / "tests").glob("*.test.yml"))

@@ -6,8 +6,8 @@ import yaml
 
 from sandbox_exporter.cli.main import main
 from sandbox_exporter.config import Thresholds
-from tests.support import ROOT
-from tests.support.programs import program
+from tools import ROOT
+from tools.programs import program
 
 
 @pytest.fixture

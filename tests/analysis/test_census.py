@@ -5,7 +5,7 @@ import pytest
 
 from sandbox_exporter.analysis.census import Tally, oom_in
 from sandbox_exporter.model import Record
-from tests.reporting import made_up
+from tests.report import made_up
 
 
 def census_of(tasks):

@@ -9,7 +9,7 @@ from sandbox_exporter.analysis.runs import Run, run_of
 from sandbox_exporter.analysis.sizing import Candidate, MemoryUse, Percentile, round_up
 from sandbox_exporter.model import Record, Size, Usage
 from sandbox_exporter.units import MIB
-from tests.reporting import made_up
+from tests.report import made_up
 
 BRIEF = {"ended_at": "2027-01-02T10:00:00.400Z"}
 SHAPES = {

@@ -9,8 +9,9 @@ import time
 from sandbox_exporter.units import MIB
 from tests.benchmarks.common import cpu_seconds, fetch
 from tests.kernel.cgroups import SLEEP, Cgroup
-from tests.support import guest, kubelet, programs
+from tests.support import guest, kubelet
 from tests.support.exporter import Exporter
+from tools import in_guest, programs
 
 COUNT, SECONDS = 200, 60
 # Busy enough that every file changes every second, and light enough to leave the emulated CPUs to those measured.
@@ -27,7 +28,7 @@ def minute(scrapes):
     return [(cpu_seconds(pid) - before[pid]) * 60 / (time.monotonic() - began) for pid in scrapes]
 
 
-def in_guest():
+def measure_in_guest():
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 524288))  # what systemd gives a service
     with kubelet.Kubelet(tempfile.mkdtemp()) as node, contextlib.ExitStack() as stack:
         scrapes = {node.daemon.process.pid: lambda: fetch(10255, "/metrics/cadvisor")}
@@ -53,8 +54,8 @@ def in_guest():
 
 
 def main():
-    if guest.inside():
-        return in_guest()
+    if in_guest():
+        return measure_in_guest()
     for name in kubelet.PROGRAMS:
         programs.locate(name)
     sys.argv[1:] = [f"{sys.executable} -u -m tests.benchmarks.bench_cadvisor"]

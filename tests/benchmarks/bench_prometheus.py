@@ -18,12 +18,12 @@ import yaml
 
 from sandbox_exporter.alerting import series
 from tests.grafana.viewer import DASHBOARDS, Viewer
-from tests.stack.servers import Prometheus
 from tests.support import tree as files
 from tests.support.exporter import Exporter
-from tests.support.programs import locate
 from tests.support.tree import MIB, Tree
-from tests.support.waiting import eventually
+from tools.programs import locate
+from tools.servers import Prometheus
+from tools.waiting import eventually
 
 NODES, PER_NODE, WORKLOADS = 10, 500, 5
 TOTAL = NODES * PER_NODE

@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 
 from sandbox_exporter.analysis.life import new_uid
 from sandbox_exporter.model import Origin, Record, Size, Usage
-from sandbox_exporter.records.database import Database, Entry
+from sandbox_exporter.store.database import Database, Entry
 from tests.benchmarks.common import connect, dice, fetch
 from tests.support.exporter import Exporter
 

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 
-from tests.reporting.made_up import record, rollout, sandbox, unreachable
+from tests.report.made_up import record, rollout, sandbox, unreachable
 
 LOADS_LOOP = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
 CODE = [

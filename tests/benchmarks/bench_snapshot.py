@@ -6,8 +6,8 @@ import subprocess
 import sys
 
 from tests.benchmarks.common import fetch, fleet_tree, serve
-from tests.support.programs import locate
-from tests.support.waiting import eventually, free_port
+from tools.programs import locate
+from tools.waiting import eventually, free_port
 
 BARE = """
 import sys

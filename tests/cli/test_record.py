@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.exporter import COMMAND, cli, environment
 from tests.support.tree import MIB
-from tests.support.waiting import eventually, free_port
+from tools.waiting import eventually, free_port
 
 
 def snapshot(pct):

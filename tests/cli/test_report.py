@@ -14,11 +14,11 @@ import yaml
 import sandbox_exporter
 from sandbox_exporter.cli.main import main
 from sandbox_exporter.model import Record
-from sandbox_exporter.records.database import Database, Entry
-from sandbox_exporter.reporting import matches
-from tests.reporting.made_up import record, rollout, sandbox, unreachable, write
+from sandbox_exporter.report import matches
+from sandbox_exporter.store.database import Database, Entry
+from tests.report.made_up import record, rollout, sandbox, unreachable, write
 from tests.support.tree import MIB, memory
-from tests.support.waiting import free_port
+from tools.waiting import free_port
 
 HOSTILE = '<script>alert(1)</script>"\x1b[31m[bold]`x`\n'
 

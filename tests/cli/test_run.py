@@ -16,7 +16,7 @@ from sandbox_exporter.units import MIB
 from tests.supervisor import runs
 from tests.supervisor.runs import until
 from tests.support.exporter import cli
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 
@@ -109,15 +109,15 @@ def test_a_killed_supervisor_leaves_a_lost_record_its_output_and_no_process(runn
     assert not list(runner.state.glob("*/sbx-*"))
 
 
-def kill_with_its_keeper(process, keeper):
-    keeper.suspend()
+def kill_with_its_reaper(process, reaper):
+    reaper.suspend()
     process.kill()
     process.wait()
-    keeper.kill()
-    eventually(lambda: runs.has_gone(keeper))
+    reaper.kill()
+    eventually(lambda: runs.has_gone(reaper))
 
 
-@pytest.mark.parametrize("trouble", [None, "a broken state folder", "the keeper is killed too"])
+@pytest.mark.parametrize("trouble", [None, "a broken state folder", "the reaper is killed too"])
 def test_a_killed_supervisor_leaves_one_lost_line_with_the_last_values(runner, trouble):
     if trouble == "a broken state folder":
         runner.state.touch()
@@ -128,14 +128,14 @@ time.sleep(1)
 print(os.getppid(), flush=True)
 time.sleep(600)"""
     process = runner.start([sys.executable, "-c", program], "--record", "runs.jsonl", stdout=subprocess.PIPE)
-    keeper = psutil.Process(int(process.stdout.readline()))
-    if trouble == "the keeper is killed too":
-        kill_with_its_keeper(process, keeper)
+    reaper = psutil.Process(int(process.stdout.readline()))
+    if trouble == "the reaper is killed too":
+        kill_with_its_reaper(process, reaper)
         sweeps = [runs.forked("sandboxes", "list", "--state-dir", runner.state, "--json") for _ in range(5)]
         assert list(map(runs.exit_code, sweeps)) == [0] * 5
     else:
         process.kill()
-        eventually(lambda: runs.has_gone(keeper))
+        eventually(lambda: runs.has_gone(reaper))
     (line,) = runs.lines(runner.folder / "runs.jsonl")
     assert (line["phase"], line["reason"], line["usage"]["exact"]) == ("terminated", "Lost", False)
     assert line["usage"]["memory_peak_bytes"] > 60 * MIB
@@ -149,27 +149,27 @@ time.sleep(600)"""
 
 def test_a_supervisor_that_is_killed_after_its_line_gets_no_second(runner):
     flags = ("--timeout", "300ms", "--record", "runs.jsonl")
-    process = runner.start("echo $PPID >keeper; exec yes", *flags, stdout=subprocess.PIPE)  # which nobody reads
-    keeper = runs.process_in(runner.folder / "keeper")
+    process = runner.start("echo $PPID >reaper; exec yes", *flags, stdout=subprocess.PIPE)  # which nobody reads
+    reaper = runs.process_in(runner.folder / "reaper")
     eventually(lambda: runs.lines(runner.folder / "runs.jsonl"))
     process.kill()
-    eventually(lambda: runs.has_gone(keeper))
+    eventually(lambda: runs.has_gone(reaper))
     runner.sandboxes("list")
     assert [line["reason"] for line in runs.lines(runner.folder / "runs.jsonl")] == ["Timeout"]
 
 
-def test_the_sweep_ends_what_outlives_both_supervisor_and_keeper_and_nothing_else(runner):
+def test_the_sweep_ends_what_outlives_both_supervisor_and_reaper_and_nothing_else(runner):
     process = runner.start("setsid sleep 600 & echo $! >stray; wait")
     runner.start("echo $$ >neighbour; exec sleep 600")
     stray, neighbour = (runs.process_in(runner.folder / name) for name in ("stray", "neighbour"))
-    kill_with_its_keeper(process, stray.parent().parent())
+    kill_with_its_reaper(process, stray.parent().parent())
     assert not runs.has_gone(stray)
     runner.sandboxes("list")
     eventually(lambda: runs.has_gone(stray))
     assert not runs.has_gone(neighbour)
 
 
-def test_a_killed_keeper_leaves_no_process(runner):
+def test_a_killed_reaper_leaves_no_process(runner):
     process = runner.start("setsid sleep 600 & echo $! >stray; wait")
     stray = runs.process_in(runner.folder / "stray")
     stray.parent().parent().kill()

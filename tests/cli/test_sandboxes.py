@@ -11,12 +11,12 @@ import pytest
 
 from sandbox_exporter.cli.main import main
 from sandbox_exporter.model import Record
-from sandbox_exporter.records.database import Database, Entry
+from sandbox_exporter.store.database import Database, Entry
 from sandbox_exporter.units import MIB
 from tests.supervisor import runs
 from tests.supervisor.runs import until
 from tests.support.exporter import COMMAND, cli
-from tests.support.waiting import free_port
+from tools.waiting import free_port
 
 ADMIN = {"SANDBOX_EXPORTER_ADMIN_TOKEN": "admin-token"}
 

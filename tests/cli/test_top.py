@@ -6,10 +6,10 @@ import tempfile
 import pytest
 
 from tests.support.exporter import COMMAND, cli, environment
-from tests.support.programs import program
 from tests.support.tree import MIB, memory
 from tests.support.troubles import LIMITED, mixed_fleet
-from tests.support.waiting import eventually, free_port
+from tools.programs import program
+from tools.waiting import eventually, free_port
 
 LIVE = ("calm", "full", "slow", "roomy")
 

@@ -5,8 +5,8 @@ import subprocess
 
 import yaml
 
-from tests.support import ROOT
-from tests.support.programs import program
+from tools import ROOT
+from tools.programs import program
 
 DEPLOY = ROOT / "deploy"
 CHART = DEPLOY / "helm" / "sandbox-exporter"

@@ -11,9 +11,10 @@ from pathlib import Path
 
 from sandbox_exporter import __version__
 from tests.deploy import shipped
-from tests.stack.servers import ALERTMANAGER_TEMPLATES, alertmanager_templates
-from tests.support import ROOT, images
-from tests.support.programs import program
+from tests.support import images
+from tools import ROOT
+from tools.programs import program
+from tools.servers import ALERTMANAGER_TEMPLATES, alertmanager_templates
 
 EXPORTER = f"sandbox-exporter:{__version__}"
 PYTHON = f"python{sysconfig.get_python_version()}"

@@ -9,8 +9,8 @@ from sandbox_exporter import __version__, yaml_file
 from sandbox_exporter.config import Config
 from tests.deploy import shipped
 from tests.deploy.shipped import CHART, OPERATOR, chart, helm, only
-from tests.support import ROOT
 from tests.support.exporter import cli
+from tools import ROOT
 
 
 def test_helm_lint_passes():

@@ -9,13 +9,13 @@ import yaml
 
 from tests.deploy import shipped
 from tests.deploy.shipped import CHART, DEPLOY, OPERATOR, only
-from tests.stack.servers import fetch
 from tests.support.apiserver import ApiServer, Refused
-from tests.support.daemons import Daemon
 from tests.support.exporter import Exporter
-from tests.support.programs import program
 from tests.support.tree import Tree
-from tests.support.waiting import free_port
+from tools.daemons import Daemon
+from tools.programs import program
+from tools.servers import fetch
+from tools.waiting import free_port
 
 GROUP = "monitoring.coreos.com"
 SECRET = "/api/v1/namespaces/monitoring/secrets/sandbox-exporter"

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from tests.deploy import shipped
-from tests.support import ROOT
-from tests.support.daemons import Daemon
-from tests.support.programs import program
+from tools import ROOT
+from tools.daemons import Daemon
+from tools.programs import program
 
 
 def test_systemd_finds_nothing_to_remark_on():

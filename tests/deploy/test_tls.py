@@ -6,13 +6,13 @@ import bcrypt
 import pytest
 
 from tests.deploy.shipped import output
-from tests.stack.servers import fetch
 from tests.support.certificates import issue
-from tests.support.daemons import Daemon
 from tests.support.exporter import Exporter, cli
-from tests.support.programs import program
 from tests.support.tree import Tree
-from tests.support.waiting import free_port
+from tools.daemons import Daemon
+from tools.programs import program
+from tools.servers import fetch
+from tools.waiting import free_port
 
 TLS = "tls_server_config:\n  cert_file: server.crt\n  key_file: server.key\n"
 CLIENTS = "  client_auth_type: RequireAndVerifyClientCert\n  client_ca_file: ca.crt\n  client_allowed_sans: [scraper]\n"

@@ -1,8 +1,8 @@
 import msgspec
 
 from sandbox_exporter.config import Labels
-from sandbox_exporter.discovery import pod_watch
-from sandbox_exporter.discovery.naming import Policy, Selectors
+from sandbox_exporter.runtimes import pod_watch
+from sandbox_exporter.runtimes.naming import Policy, Selectors
 
 # As kube-apiserver 1.34 sends it, once a minute.
 BOOKMARK = b'{"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"77"},"spec":{"containers":null},"status":{}}}'

@@ -14,7 +14,7 @@ from tests.discovery.node import PAUSE, Node, id_of, ids, outcome
 from tests.support import docs
 from tests.support.exporter import cli, environment
 from tests.support.tree import NEVER_RAN, cpu_stat, memory_events
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 CONFIG = "labels: {owner: [team, org], workload: [suite], task: [task], export: [commit]}"
 SECRETS = {"opensandbox.io/egress-auth-token": "hunter2", "opensandbox.io/secure-access-token": "hunter3"}

@@ -6,7 +6,7 @@ import pytest
 
 from tests.discovery.node import LIMITED, PAUSE, Node, ids, outcome
 from tests.support.tree import MIB, NEVER_RAN, cpu_stat, memory, memory_events
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 GUEST_KERNEL = {**LIMITED, **memory(300 * MIB), "pids.current": 40}
 

@@ -5,7 +5,7 @@ import pytest
 from tests.discovery.node import Node, id_of, ids, uid_of
 from tests.support.exporter import cli
 from tests.support.tree import cpu_stat
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 SCOPE, CRIO_SCOPE = "cri-containerd-{id}.scope", "crio-{id}.scope"
 BURSTABLE_SLICES = "kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{u_id}.slice"

@@ -9,7 +9,7 @@ from tests.discovery import cluster
 from tests.discovery.node import LIMITED, Node, ids, outcome
 from tests.support.apiserver import ApiServer, Refused
 from tests.support.tree import RUNNING, memory_events
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 CONFIG = "labels: {owner: [team], export: [commit]}"
 FLAGS = ("--discover=kubernetes", "--node-name=here")

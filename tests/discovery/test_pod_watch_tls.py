@@ -8,8 +8,8 @@ import pytest
 from aiohttp import web
 
 from sandbox_exporter.config import Labels
-from sandbox_exporter.discovery.naming import Policy, Selectors
-from sandbox_exporter.discovery.pod_watch import PodWatch
+from sandbox_exporter.runtimes.naming import Policy, Selectors
+from sandbox_exporter.runtimes.pod_watch import PodWatch
 from tests.support.certificates import issue
 
 

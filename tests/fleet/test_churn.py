@@ -1,7 +1,7 @@
 import psutil
 
 from tests.support.churn import churn
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 
 def test_every_end_is_counted_and_nothing_leaks(tree, serve):

@@ -2,7 +2,7 @@ import time
 
 from tests.support.exporter import events
 from tests.support.tree import MIB, NEVER_RAN, RUNNING, cpu_stat, memory, memory_events
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 
 def finding_ids(record):

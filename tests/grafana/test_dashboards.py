@@ -15,7 +15,7 @@ from grafana.generator.render import files
 from grafana.generator.sdk import model
 from tests.alerting import promql
 from tests.grafana.viewer import DASHBOARDS, interpolate, variable_query
-from tests.support import ROOT
+from tools import ROOT
 
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
 UNITS = {"short", "percentunit", "bytes", "Bps", "string", "dateTimeAsIso"}

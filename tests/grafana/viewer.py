@@ -4,7 +4,7 @@ import json
 import re
 import time
 
-from tests.support import ROOT
+from tools import ROOT
 
 DASHBOARDS = {path.stem: json.loads(path.read_text()) for path in sorted((ROOT / "grafana/dashboards").glob("*.json"))}
 SPAN, STEP = 600, 15

@@ -8,8 +8,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.support import guest
-from tests.support.waiting import eventually
+from tools import in_guest
+from tools.waiting import eventually
 
 ROOT = Path("/sys/fs/cgroup")
 SPIN = "while :; do :; done"
@@ -29,7 +29,7 @@ def blank_disk():
 
 class Cgroup:
     def __init__(self, relative, files=None):
-        assert guest.inside(), "only a guest's cgroups may be changed"
+        assert in_guest(), "only a guest's cgroups may be changed"
         self.relative, self.path, self._pids = relative, ROOT / relative, []
         self.path.mkdir()
         self.write(files or {})

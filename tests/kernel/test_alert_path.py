@@ -10,10 +10,10 @@ from types import SimpleNamespace
 import pytest
 
 from tests.kernel.cgroups import HOG, SLEEP, SPIN, Cgroup
-from tests.stack.servers import Alertmanager, Prometheus, Webhook
 from tests.support.exporter import Exporter
-from tests.support.programs import program
-from tests.support.waiting import eventually, free_port
+from tools.programs import program
+from tools.servers import Alertmanager, Prometheus, Webhook
+from tools.waiting import eventually, free_port
 
 pytestmark = [pytest.mark.slow, pytest.mark.programs("prometheus", "alertmanager", "busybox")]
 

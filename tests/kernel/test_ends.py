@@ -15,7 +15,7 @@ from sandbox_exporter.sources.locate import locate
 from sandbox_exporter.units import MIB
 from tests.kernel.cgroups import HOG, SLEEP, Cgroup, blank_disk
 from tests.support.exporter import Exporter
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 pytestmark = pytest.mark.programs("busybox")
 

@@ -11,7 +11,7 @@ import pytest
 from sandbox_exporter.units import MIB
 from tests.kernel.cgroups import HOG, SLEEP, SPIN, Cgroup, blank_disk
 from tests.support.exporter import COMMAND, Exporter, cli, environment, events
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 pytestmark = pytest.mark.programs("busybox")
 

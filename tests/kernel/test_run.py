@@ -18,7 +18,7 @@ from tests.kernel.cgroups import HOG, ROOT, SPIN
 from tests.supervisor import runs
 from tests.support import NOBODY
 from tests.support.exporter import cli
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 pytestmark = [pytest.mark.programs("busybox"), pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")]
 
@@ -143,20 +143,20 @@ def test_terminate(bench):
     assert (runs.exit_code(pid), runs.stored(bench.state)[0].reason) == (143, "Terminated")
 
 
-@pytest.mark.parametrize("keeper_too", [False, True])
-def test_a_killed_supervisor_leaves_nothing(bench, keeper_too):
+@pytest.mark.parametrize("reaper_too", [False, True])
+def test_a_killed_supervisor_leaves_nothing(bench, reaper_too):
     pid = bench.start("busybox setsid busybox sleep 600 & echo $! >stray; wait")
     stray = runs.process_in(bench.folder / "stray")
     runs.running(bench.state)
-    keeper = stray.parent().parent()
-    if keeper_too:
-        keeper.suspend()
+    reaper = stray.parent().parent()
+    if reaper_too:
+        reaper.suspend()
     os.killpg(pid, signal.SIGKILL)
     runs.exit_code(pid)
-    if keeper_too:
-        keeper.kill()
-    eventually(lambda: runs.has_gone(keeper))
-    assert bool(list(ROOT.glob("sbx-*"))) == keeper_too
+    if reaper_too:
+        reaper.kill()
+    eventually(lambda: runs.has_gone(reaper))
+    assert bool(list(ROOT.glob("sbx-*"))) == reaper_too
     assert main(["sandboxes", "list", "--state-dir", str(bench.state), "--json"]) == 0
     assert runs.stored(bench.state)[0].reason == "Lost"
     assert runs.has_gone(stray)
@@ -198,12 +198,12 @@ def test_deeply_nested_cgroups_leave_a_record_and_nothing_else(bench, name):
 def test_the_sweep_clears_deeply_nested_cgroups_even_with_no_cgroup_kill(bench, monkeypatch):
     pid = bench.start(nesting(bench, "n" * 255, 600))
     stray = runs.process_in(bench.folder / "stray")
-    keeper = stray.parent().parent()
-    keeper.suspend()
+    reaper = stray.parent().parent()
+    reaper.suspend()
     os.kill(pid, signal.SIGKILL)
     runs.exit_code(pid)
-    keeper.kill()
-    eventually(lambda: runs.has_gone(keeper))
+    reaper.kill()
+    eventually(lambda: runs.has_gone(reaper))
     write = cgroup._write  # kernels before 5.14 have no such file
     monkeypatch.setattr(cgroup, "_write", lambda path, value: write(path.replace("cgroup.kill", "absent"), value))
     assert main(["sandboxes", "list", "--state-dir", str(bench.state), "--json"]) == 0

@@ -5,10 +5,10 @@ from playwright.sync_api import expect
 
 from sandbox_exporter import __version__
 from sandbox_exporter.units import format_cores, format_duration, format_size
-from tests.support import ROOT
 from tests.support.tree import MIB, memory
 from tests.support.troubles import LIMITED, mixed_fleet
-from tests.support.waiting import eventually
+from tools import ROOT
+from tools.waiting import eventually
 
 NAMES = "tbody a"
 

@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 
 from tests.deploy import shipped, stand_ins
-from tests.stack.servers import fetch
 from tests.support import apiserver, images, kubelet
-from tests.support.waiting import eventually
+from tools.servers import fetch
+from tools.waiting import eventually
 
 pytestmark = pytest.mark.programs(*kubelet.PROGRAMS, *apiserver.PROGRAMS)
 URL = f"http://{kubelet.NODE_ADDRESS}:44772"

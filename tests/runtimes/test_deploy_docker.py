@@ -13,10 +13,11 @@ from pathlib import Path
 import pytest
 
 from tests.deploy import shipped, stand_ins
-from tests.stack.servers import WEBHOOK_PORT, Webhook, fetch
-from tests.support import ROOT, docs, engines, images
-from tests.support.daemons import finding, staged
-from tests.support.waiting import eventually
+from tests.support import docs, engines, images
+from tools import ROOT
+from tools.daemons import finding, staged
+from tools.servers import WEBHOOK_PORT, Webhook, fetch
+from tools.waiting import eventually
 
 pytestmark = pytest.mark.programs(*engines.DOCKER, "docker", "docker-compose")
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from tests.deploy import shipped, stand_ins
-from tests.stack.servers import fetch
 from tests.support import systemd
-from tests.support.programs import program
-from tests.support.waiting import eventually
+from tools.programs import program
+from tools.servers import fetch
+from tools.waiting import eventually
 
 URL = "http://127.0.0.1:44772"
 CONTAINER_ID = "c" * 64

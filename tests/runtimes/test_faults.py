@@ -12,7 +12,7 @@ from sandbox_exporter.clock import from_iso
 from sandbox_exporter.units import MIB
 from tests.kernel.cgroups import HOG, SLEEP, SPIN, Cgroup
 from tests.support.exporter import Exporter
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 pytestmark = pytest.mark.programs("busybox")
 YEAR = 365 * 86400

@@ -15,8 +15,8 @@ from tests.discovery import cluster
 from tests.runtimes import trial
 from tests.support import apiserver, kubelet
 from tests.support.exporter import Scrape
-from tests.support.waiting import eventually
 from tests.support.witness import Witness
+from tools.waiting import eventually
 
 pytestmark = pytest.mark.programs(*kubelet.PROGRAMS, *apiserver.PROGRAMS)
 API_FLAGS = ("--allow-privileged", "--enable-priority-and-fairness=false")

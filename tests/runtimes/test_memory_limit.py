@@ -9,7 +9,7 @@ import pytest
 from sandbox_exporter.units import MIB
 from tests.kernel.cgroups import SLEEP, Cgroup
 from tests.support.exporter import Exporter, descriptor_limit
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 pytestmark = pytest.mark.programs("busybox")
 SANDBOXES = 10_000  # the default of `caps.sandboxes`

@@ -15,8 +15,8 @@ from sandbox_exporter.units import MIB
 from tests.kernel.cgroups import HOG
 from tests.supervisor import runs
 from tests.support import NOBODY, systemd
-from tests.support.programs import program
-from tests.support.waiting import eventually
+from tools.programs import program
+from tools.waiting import eventually
 
 TOOLS = ("systemctl", "systemd-run", "busctl")
 pytestmark = pytest.mark.programs(*systemd.PROGRAMS, *TOOLS, "busybox")

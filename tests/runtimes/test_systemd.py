@@ -4,7 +4,7 @@ import pytest
 
 from tests.runtimes import trial
 from tests.support import engines, systemd
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 pytestmark = pytest.mark.programs(*engines.DOCKER, *engines.PODMAN, *systemd.PROGRAMS)
 

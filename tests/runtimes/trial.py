@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from tests.support import kubelet
 from tests.support.exporter import Exporter
-from tests.support.waiting import eventually
 from tests.support.witness import Witness
+from tools.waiting import eventually
 
 LIMIT = 32 << 20
 MOST = 500

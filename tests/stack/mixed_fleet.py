@@ -4,11 +4,11 @@ import contextlib
 import threading
 import time
 
-from tests.stack.servers import Alertmanager, Prometheus, Webhook
 from tests.support import tree as files
 from tests.support.exporter import Exporter
 from tests.support.tree import MIB, Tree
-from tests.support.waiting import eventually, free_port
+from tools.servers import Alertmanager, Prometheus, Webhook
+from tools.waiting import eventually, free_port
 
 TOKEN = "a-token-for-the-tests"
 HOSTILE = "-it's `touch made` $(touch made) <b>\"&.*\\"

@@ -10,9 +10,9 @@ import subprocess
 import pytest
 
 from tests.alerting.promql import ALERTS as RULES
-from tests.stack.servers import ALERTS, Alertmanager, Listener, Webhook
-from tests.support.programs import program
-from tests.support.waiting import eventually
+from tools.programs import program
+from tools.servers import ALERTS, Alertmanager, Listener, Webhook
+from tools.waiting import eventually
 
 CONFIG = ALERTS / "alertmanager/alertmanager.yml"
 MARKUP = "<!channel> <http://127.0.0.1/|click> *b* & <script>x</script> é"

@@ -15,13 +15,14 @@ from pytest import approx
 from tests.deploy.shipped import output
 from tests.grafana.viewer import DASHBOARDS, Viewer
 from tests.stack.mixed_fleet import HOSTILE, ODD, STORM, TOKEN, MixedFleet
-from tests.stack.servers import Prometheus
-from tests.support import ROOT, docs
-from tests.support.daemons import finding
+from tests.support import docs
 from tests.support.exporter import environment
-from tests.support.programs import program
 from tests.support.tree import MIB
-from tests.support.waiting import eventually
+from tools import ROOT
+from tools.daemons import finding
+from tools.programs import program
+from tools.servers import Prometheus
+from tools.waiting import eventually
 
 pytestmark = pytest.mark.timeout(600)
 

@@ -6,10 +6,10 @@ import pytest
 import yaml
 
 from tests.alerting.promql import ALERTS as RULES
-from tests.stack.servers import ALERTS, Alertmanager, Webhook
 from tests.support import docs
-from tests.support.daemons import finding
-from tests.support.programs import program
+from tools.daemons import finding
+from tools.programs import program
+from tools.servers import ALERTS, Alertmanager, Webhook
 
 SITE = """
 route:

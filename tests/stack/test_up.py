@@ -3,15 +3,15 @@ import socket
 import subprocess
 import sys
 
-from tests.stack.servers import fetch
-from tests.support import ROOT
-from tests.support.daemons import Daemon
 from tests.support.exporter import environment
-from tests.support.programs import program
 from tests.support.tree import Tree
-from tests.support.waiting import free_port
+from tools import ROOT
+from tools.daemons import Daemon
+from tools.programs import program
+from tools.servers import fetch
+from tools.waiting import free_port
 
-COMMAND = [sys.executable, "-m", "tests.stack.up"]
+COMMAND = [sys.executable, "-m", "tools.stack"]
 
 
 def test_it_starts_everything_with_your_thresholds_and_leaves_nothing_running(tmp_path):

@@ -12,12 +12,12 @@ import pytest
 from pytest import approx
 
 from tests.stack.mixed_fleet import LIMITS
-from tests.stack.servers import ALERTS, Alertmanager, Listener, Prometheus, Webhook
-from tests.support import ROOT
 from tests.support import tree as files
 from tests.support.exporter import Exporter
 from tests.support.tree import Tree
-from tests.support.waiting import eventually
+from tools import ROOT
+from tools.servers import ALERTS, Alertmanager, Listener, Prometheus, Webhook
+from tools.waiting import eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1500)]
 

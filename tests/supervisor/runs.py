@@ -11,9 +11,9 @@ from pathlib import Path
 import psutil
 
 from sandbox_exporter.cli.main import main
-from sandbox_exporter.records.database import Database
+from sandbox_exporter.store.database import Database
 from tests.support.exporter import COMMAND, cli, environment
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 
 def forked(*arguments, output=os.devnull, prepare=lambda: None):

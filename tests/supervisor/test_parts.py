@@ -16,10 +16,10 @@ from sandbox_exporter.config import Config, Quota
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import UNLIMITED, Origin, Record, Sample, Size
 from sandbox_exporter.supervisor.folder import RUNTIME, Progress, RunFolder, Runs, new_id, pack, unpack
-from sandbox_exporter.supervisor.keeper import Outcome
-from sandbox_exporter.supervisor.ledger import Ledger
 from sandbox_exporter.supervisor.processes import descendants
+from sandbox_exporter.supervisor.reaper import Outcome
 from sandbox_exporter.supervisor.record_file import RecordFile, append_for_abandoned
+from sandbox_exporter.supervisor.run_store import RunStore
 from sandbox_exporter.supervisor.tail import KEPT_BYTES, TailReader, TailWriter
 from sandbox_exporter.units import MIB
 from tests.support import NOBODY
@@ -90,8 +90,8 @@ def test_limits_add_up_to_the_quota(tmp_path, size, refusal):
     with contextlib.ExitStack() as stack:
 
         def admit(**size):
-            ledger = stack.enter_context(contextlib.closing(Ledger(str(tmp_path), sandbox_id := new_id(), config)))
-            ledger.admit(progress(sandbox_id, **size), needs_record=False)
+            run_store = stack.enter_context(contextlib.closing(RunStore(str(tmp_path), sandbox_id := new_id(), config)))
+            run_store.admit(progress(sandbox_id, **size), needs_record=False)
 
         admit(cpu=0.1, memory_bytes=GIB)
         with pytest.raises(UserError, match=refusal) if refusal else contextlib.nullcontext():
@@ -100,9 +100,9 @@ def test_limits_add_up_to_the_quota(tmp_path, size, refusal):
 
 def test_a_quota_that_cannot_be_checked_is_not_waived(tmp_path):
     (tmp_path / "file").touch()
-    ledger = Ledger(str(tmp_path / "file"), new_id(), Config(quotas={"default": Quota(sandboxes=1)}))
+    run_store = RunStore(str(tmp_path / "file"), new_id(), Config(quotas={"default": Quota(sandboxes=1)}))
     with pytest.raises(UserError, match="cannot keep the record"):
-        ledger.admit(progress("sbx-1"), needs_record=False)
+        run_store.admit(progress("sbx-1"), needs_record=False)
 
 
 @pytest.fixture
@@ -116,7 +116,7 @@ def recording(tmp_path):
         yield folder, path, record_file
 
 
-@pytest.mark.parametrize("successor", ["keeper", "sweep"])
+@pytest.mark.parametrize("successor", ["reaper", "sweep"])
 @pytest.mark.parametrize("written", [0, 0.9, 1], ids=["before", "during", "after"])
 def test_a_writer_that_dies_at_any_point_of_its_line_leaves_one_whole_line(recording, successor, written):
     folder, path, record_file = recording
@@ -125,7 +125,7 @@ def test_a_writer_that_dies_at_any_point_of_its_line_leaves_one_whole_line(recor
     record_file.remember(record)
     with open(path, "ab") as file:
         file.write(b'{"uid": "another run"}\n' + line[: int(written * len(line))])
-    if successor == "keeper":
+    if successor == "reaper":
         record_file.append_last_values()
     append_for_abandoned(folder, record)
     assert path.read_bytes().splitlines(keepends=True).count(line) == 1
@@ -158,15 +158,15 @@ def test_descendants_are_found_on_a_kernel_that_does_not_list_children(monkeypat
 
 KEEP = f"""
 import ctypes, os, signal, sys, msgspec
-from sandbox_exporter.supervisor.keeper import Keeper, Launch
+from sandbox_exporter.supervisor.reaper import Reaper, Launch
 if os.geteuid() == 0:  # root may read more of a dead process than others may
     os.setuid({NOBODY})
     ctypes.CDLL(None).prctl(4, 1)  # PR_SET_DUMPABLE, as after a login
 mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
-keeper = Keeper(Launch(sys.argv[2:], os.environ, {{}}, [], True, False, None, float(sys.argv[1]), mask))
-while not (outcome := keeper.outcome()):
+reaper = Reaper(Launch(sys.argv[2:], os.environ, {{}}, [], True, False, None, float(sys.argv[1]), mask))
+while not (outcome := reaper.outcome()):
     signal.sigwait([signal.SIGCHLD])
-keeper.dismiss()
+reaper.dismiss()
 print(msgspec.json.encode(outcome).decode())
 """
 

@@ -4,7 +4,7 @@ import contextlib
 import time
 
 from sandbox_exporter.model import Record
-from sandbox_exporter.records.database import Database, Entry
+from sandbox_exporter.store.database import Database, Entry
 from tests.supervisor import runs
 from tests.support.exporter import Exporter
 

@@ -9,7 +9,7 @@ from kloudlite import Kloudlite
 from tests.supervisor import runs
 from tests.supervisor.runs import until
 from tests.support.exporter import COMMAND, events
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 TOKENS = {"SANDBOX_EXPORTER_ADMIN_TOKEN": "admin-token", "SANDBOX_EXPORTER_TOKEN": "read-token"}
 CPU = "sandbox_fleet_cpu_usage_seconds_total"

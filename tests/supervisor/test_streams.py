@@ -13,7 +13,7 @@ import pytest
 
 from tests.supervisor import runs
 from tests.support.exporter import COMMAND, environment
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 
 def take_the_terminal():
@@ -95,7 +95,7 @@ def test_ctrl_c_that_ends_the_command_before_the_supervisor_wakes(runner, screen
     supervisor = psutil.Process(shown.process.pid)
     supervisor.suspend()
     shown.type("\x03")
-    eventually(lambda: len(supervisor.children(recursive=True)) == 1)  # only the keeper is left
+    eventually(lambda: len(supervisor.children(recursive=True)) == 1)  # only the reaper is left
     supervisor.resume()
     assert shown.process.wait(60) == -signal.SIGINT
     assert runner.last().reason == "Terminated"

@@ -12,10 +12,11 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
-from tests.support import certificates, guest
-from tests.support.daemons import Daemon, staged
-from tests.support.programs import program
-from tests.support.waiting import free_port
+from tests.support import certificates
+from tools import in_guest
+from tools.daemons import Daemon, staged
+from tools.programs import program
+from tools.waiting import free_port
 
 PROGRAMS = ("kube-apiserver", "etcd", "openssl")
 
@@ -83,7 +84,7 @@ class ApiServer:
         command = [staged("kube-apiserver"), *(f"--{name}={value}" for name, value in flags.items()), *self._flags]
         self._server = Daemon(command, self.folder / "apiserver.log", cwd=self.folder)
         self._stack.callback(self._server.stop, 0)
-        self._server.wait_until(lambda: self.request("GET", "/readyz"), 600 if guest.inside() else 90)
+        self._server.wait_until(lambda: self.request("GET", "/readyz"), 600 if in_guest() else 90)
 
     def stop(self):
         self._server.stop(0)

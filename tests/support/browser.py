@@ -4,7 +4,7 @@ import contextlib
 
 from playwright.sync_api import sync_playwright
 
-from tests.support.programs import program
+from tools.programs import program
 
 
 @contextlib.contextmanager

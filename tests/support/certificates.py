@@ -2,7 +2,7 @@
 
 import subprocess
 
-from tests.support.programs import program
+from tools.programs import program
 
 
 def issue(folder, name, *, by=None, names="DNS:localhost,IP:127.0.0.1", key_usage=True):

@@ -2,7 +2,7 @@
 
 import re
 
-from tests.support import ROOT
+from tools import ROOT
 
 
 def blocks(page):

@@ -7,9 +7,9 @@ import socket
 from pathlib import Path
 
 from tests.support import images
-from tests.support.daemons import Daemon, finding, staged
 from tests.support.guest_plugin import refuse_the_host
-from tests.support.programs import TOOLS
+from tools.daemons import Daemon, finding, staged
+from tools.programs import TOOLS
 
 DOCKER = ("dockerd", "containerd", "containerd-shim-runc-v2", "runc")
 PODMAN = ("podman", "conmon", "crun")

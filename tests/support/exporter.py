@@ -12,7 +12,7 @@ import urllib.request
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 COMMAND = [sys.executable, "-m", "sandbox_exporter"]
 _OURS = ("SANDBOX_EXPORTER_", "EXECD_", "OPENSANDBOX_", "KUBERNETES_", "DOCKER_HOST")

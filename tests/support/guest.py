@@ -8,7 +8,6 @@ The guest reads this machine's files and has only a loopback interface. What it 
 import argparse
 import compileall
 import contextlib
-import functools
 import os
 import shlex
 import shutil
@@ -19,10 +18,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.support import ROOT, programs
+from tools import GUEST_BOOT_FLAG, ROOT, programs
 
 BOOTS = 3  # now and then the emulated kernel panics as it starts, while it rewrites its own code
-BOOT_FLAG = "sandbox_exporter_guest=1"
 HOST_PROGRAMS = ("qemu-system-x86_64", "busybox", "cpio", "file", "ip", "xz")
 PASSED_VARIABLES = ("CI", "LD_LIBRARY_PATH")
 # The guest's root caches nothing, which makes Python slow to start, so these are mounted again with a cache.
@@ -53,13 +51,6 @@ sync
 
 # Ends the guest when a pipe from its owner closes, so that none outlives an owner that was killed.
 TIED_TO_OWNER = '{ read -r -u "$0"; kill -KILL 0; } & exec "$@"'
-
-
-@functools.cache
-def inside():
-    """Whether this process runs in the guest, where cgroups are the tests' to change."""
-    boot_line = Path("/proc/cmdline")
-    return boot_line.exists() and BOOT_FLAG in boot_line.read_text().split()
 
 
 class Guest:
@@ -155,7 +146,7 @@ def _prepare():
         programs.locate(name)
     kernel = programs.debian_kernel(os.environ.get("GUEST_KERNEL", "6.12"))
     # Compiling under emulation is slow, and the guest could not keep the result.
-    for folder in ("exporter", "tests"):
+    for folder in ("exporter", "tests", "tools"):
         compileall.compile_dir(ROOT / folder, quiet=2)
     size = ["--cpus", os.environ.get("GUEST_CPUS", "2"), "--memory", os.environ.get("GUEST_MEMORY", "4G")]
     shared = [word for folder in CACHED_FOLDERS for word in ("--rodir", folder)]
@@ -168,7 +159,7 @@ def _prepare():
         *size,
         *shared,
         "--append",
-        f"{KERNEL_OPTIONS} {BOOT_FLAG}",
+        f"{KERNEL_OPTIONS} {GUEST_BOOT_FLAG}",
     ]
 
 

@@ -15,7 +15,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, guest, programs
+from tests.support import guest
+from tools import ROOT, in_guest, programs
 
 KERNEL_TESTS = ROOT / "tests" / "kernel"
 RUNTIME_TESTS = ROOT / "tests" / "runtimes"
@@ -24,11 +25,11 @@ BOOT_SECONDS = 3600
 
 def register(config):
     config.addinivalue_line("markers", "programs(*names): outside programs to fetch before the guest boots")
-    config.pluginmanager.register(_Reporter(config) if guest.inside() else _Replayer())
+    config.pluginmanager.register(_Reporter(config) if in_guest() else _Replayer())
 
 
 def refuse_the_host():
-    if not guest.inside():
+    if not in_guest():
         pytest.exit("these tests change cgroups, so they run only in the guest; start them with plain `pytest`", 2)
 
 

@@ -8,7 +8,7 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-from tests.support.programs import program
+from tools.programs import program
 
 BUSYBOX = "busybox:local"
 

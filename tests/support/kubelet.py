@@ -14,8 +14,8 @@ import urllib.request
 from pathlib import Path
 
 from tests.support import images
-from tests.support.daemons import Daemon, finding, staged
 from tests.support.guest_plugin import refuse_the_host
+from tools.daemons import Daemon, finding, staged
 
 PROGRAMS = ("kubelet", "containerd", "containerd-shim-runc-v2", "ctr", "runc")
 NODE = "node"

@@ -5,9 +5,9 @@ import subprocess
 from pathlib import Path
 
 from tests.support import NOBODY
-from tests.support.daemons import Daemon
 from tests.support.guest_plugin import refuse_the_host
-from tests.support.programs import program
+from tools.daemons import Daemon
+from tools.programs import program
 
 PROGRAMS = ("systemd", "dbus-daemon")
 CGROUP_ROOT = Path("/sys/fs/cgroup/machine")  # what it sees as /sys/fs/cgroup

@@ -5,7 +5,7 @@ import pytest
 
 from sandbox_exporter.web.tokens import OVERLAP_SECONDS, Token, digest_of
 from tests.support.exporter import cli
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 READ, ADMIN = "read-s3cret", "admin-s3cret"
 

@@ -10,8 +10,8 @@ from opensandbox.config import ConnectionConfigSync
 from opensandbox.models.sandboxes import SandboxEndpoint
 from opensandbox.sync.adapters.metrics_adapter import MetricsAdapterSync
 
-from tests.support.programs import program
 from tests.support.tree import MIB
+from tools.programs import program
 
 TOKEN = "your-token"
 HEADERS = {"X-EXECD-ACCESS-TOKEN": TOKEN}

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from sandbox_exporter.fleet.health import Health
 from sandbox_exporter.web.connections import STALL_SECONDS, Connections
 from tests.support.exporter import descriptor_limit
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 FEW_DESCRIPTORS = descriptor_limit(1024)
 

@@ -12,7 +12,7 @@ from sandbox_exporter.model import Record
 from sandbox_exporter.sources.files import Descriptors
 from sandbox_exporter.sources.locate import open_tree
 from tests.support.tree import MIB
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 
 def peak_bytes(exporter):

@@ -12,9 +12,9 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families 
 
 from sandbox_exporter.exposition import formats
 from tests.support.exporter import Exporter, events
-from tests.support.programs import program
 from tests.support.tree import MIB, Tree, cpu_stat, memory
-from tests.support.waiting import eventually, free_port
+from tools.programs import program
+from tools.waiting import eventually, free_port
 
 PROMETHEUS_3 = (
     "application/openmetrics-text;version=1.0.0;escaping=allow-utf-8;q=0.6,application/openmetrics-text;version=0.0.1;"

@@ -16,9 +16,9 @@ from sandbox_exporter.web import app
 from sandbox_exporter.web.access import Access
 from sandbox_exporter.web.connections import Connections
 from sandbox_exporter.web.streams import Streams
-from tests.generate import documents
-from tests.support import ROOT
 from tests.support.exporter import cli
+from tools import ROOT
+from tools.generate import documents
 
 SPEC = yaml.safe_load((ROOT / "docs/openapi.yaml").read_text())
 OPERATIONS = {

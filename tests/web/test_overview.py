@@ -9,7 +9,7 @@ from sandbox_exporter import __version__
 from sandbox_exporter.fleet.overview import LATEST_ENDS, Detail, Overview
 from tests.support.tree import MIB, cpu_stat, memory, memory_events
 from tests.support.troubles import LIMITED, mixed_fleet
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 
 def overview_where(exporter, condition):

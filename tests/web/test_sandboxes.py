@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from tests.support.exporter import events
-from tests.support.waiting import eventually
+from tools.waiting import eventually
 
 ADMIN = {"SANDBOX_EXPORTER_ADMIN_TOKEN": "admin"}
 

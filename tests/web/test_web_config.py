@@ -11,7 +11,7 @@ import pytest
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.web import web_config
 from tests.support.certificates import issue
-from tests.support.programs import program
+from tools.programs import program
 
 TLS = "tls_server_config:\n  cert_file: server.crt\n  key_file: server.key\n"
 MUTUAL = TLS + "  client_auth_type: RequireAndVerifyClientCert\n  client_ca_file: ca.crt\n"

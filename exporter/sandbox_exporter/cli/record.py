@@ -14,10 +14,10 @@ from sandbox_exporter.cli.json_output import print_json
 from sandbox_exporter.client import Client, sandbox_path
 from sandbox_exporter.clock import to_iso
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.records import jsonl
-from sandbox_exporter.records.recordings import Reading, Recording
-from sandbox_exporter.reporting import feeds
+from sandbox_exporter.report import snapshot_streams
+from sandbox_exporter.report.recordings import Reading, Recording
 from sandbox_exporter.sources.locate import locate
+from sandbox_exporter.store import jsonl
 from sandbox_exporter.text import from_path
 from sandbox_exporter.units import format_duration, parse_duration
 
@@ -54,17 +54,17 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _feed(args: argparse.Namespace) -> feeds.Feed:
+def _feed(args: argparse.Namespace) -> snapshot_streams.Feed:
     if args.url is None:
         if args.sandbox:
             raise UserError("--sandbox names one of an exporter's sandboxes; add its --url, or use --cgroup")
         if (interval := args.interval or 1) < _SHORTEST_INTERVAL:
             raise UserError("--interval is shorter than a CPU quota's period; give 100ms or more")
-        return feeds.local(locate(args.cgroupfs, args.procfs, args.cgroup, args.pid), interval, _note)
+        return snapshot_streams.local(locate(args.cgroupfs, args.procfs, args.cgroup, args.pid), interval, _note)
     if args.interval:
         raise UserError("a stream sets its own pace; leave out --interval")
     path = sandbox_path(args.sandbox, _STREAM) if args.sandbox else _STREAM
-    return feeds.remote(Client(args.url.rstrip("/").removesuffix(_STREAM)), path, _note)
+    return snapshot_streams.remote(Client(args.url.rstrip("/").removesuffix(_STREAM)), path, _note)
 
 
 def _note(text: str) -> None:
@@ -84,7 +84,7 @@ def _stoppable(seconds: float | None) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _log(feed: feeds.Feed, recording: Recording, args: argparse.Namespace) -> None:
+def _log(feed: snapshot_streams.Feed, recording: Recording, args: argparse.Namespace) -> None:
     last_at, broken = None, False
     for row in feed:
         if row is None:

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from sandbox_exporter.client import Client, sandbox_path
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import Record
-from sandbox_exporter.records.database import NOT_ERASED, Database
-from sandbox_exporter.records.leases import mark_lost
 from sandbox_exporter.sources.procfs import boot_id
+from sandbox_exporter.store.database import NOT_ERASED, Database
+from sandbox_exporter.store.leases import mark_lost
 from sandbox_exporter.supervisor.folder import NOT_A_RUN, POLL_SECONDS, RunFolder, Runs, is_run
 from sandbox_exporter.supervisor.sweep import sweep
 

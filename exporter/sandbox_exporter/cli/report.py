@@ -14,10 +14,10 @@ import msgspec
 from sandbox_exporter.cli import options
 from sandbox_exporter.cli.json_output import print_json
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.records.database import Database
-from sandbox_exporter.reporting.gather import Gathering, Selection, with_twins
-from sandbox_exporter.reporting.layout import look_alikes, missing_inputs
-from sandbox_exporter.reporting.result import Report
+from sandbox_exporter.report.gather import Gathering, Selection, with_twins
+from sandbox_exporter.report.layout import look_alikes, missing_inputs
+from sandbox_exporter.report.result import Report
+from sandbox_exporter.store.database import Database
 from sandbox_exporter.text import from_path, printable
 from sandbox_exporter.units import parse_duration
 
@@ -137,14 +137,14 @@ def _read_state(gathering: Gathering, state_dir: str, *, whole: bool) -> None:
 
 def _check_page_path(path: str) -> None:
     """A page may replace only an earlier page. `--html *.jsonl` would name an input."""
-    from sandbox_exporter.reporting import page
+    from sandbox_exporter.report import page
 
     if os.path.isfile(path) and os.path.getsize(path) and not page.is_report(path):
         raise UserError(f"--html would overwrite {path}, which is not an earlier report; give the page a new name")
 
 
 def _write_page(result: Report, path: str) -> None:
-    from sandbox_exporter.reporting import page
+    from sandbox_exporter.report import page
 
     text = page.render(result)
     try:
@@ -156,7 +156,7 @@ def _write_page(result: Report, path: str) -> None:
 
 
 def _write_rollouts(gathering: Gathering, out: str) -> None:
-    from sandbox_exporter.reporting import rewrite
+    from sandbox_exporter.report import rewrite
 
     for path, target in rewrite.destinations(gathering.rollout_files, out).items():
         with _progress("Writing rollouts", [path]) as advance:

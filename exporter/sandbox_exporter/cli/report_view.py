@@ -7,9 +7,9 @@ from rich.table import Table
 
 from sandbox_exporter.analysis.census import Census
 from sandbox_exporter.cli.terminal import SEVERITY_STYLES, facts, plain, table
-from sandbox_exporter.records.recordings import Statistics
-from sandbox_exporter.reporting import layout
-from sandbox_exporter.reporting.result import Report, Workload
+from sandbox_exporter.report import layout
+from sandbox_exporter.report.recordings import Statistics
+from sandbox_exporter.report.result import Report, Workload
 
 
 def report(result: Report) -> Group:

@@ -18,7 +18,7 @@ from sandbox_exporter.cli.json_output import print_json, print_json_list
 from sandbox_exporter.cli.record_sources import FromExporter, FromFolder
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import PHASES, REASONS, Record
-from sandbox_exporter.records.database import FILTERS
+from sandbox_exporter.store.database import FILTERS
 from sandbox_exporter.text import from_path, printable, spelt_as_in
 from sandbox_exporter.units import format_duration, parse_duration
 

@@ -4,10 +4,10 @@ import argparse
 import os
 
 from sandbox_exporter.cli import options
-from sandbox_exporter.discovery.naming import Selectors
-from sandbox_exporter.discovery.pod_watch import SERVICE_ACCOUNT
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.fleet.scope import Scope
+from sandbox_exporter.runtimes.naming import Selectors
+from sandbox_exporter.runtimes.pod_watch import SERVICE_ACCOUNT
 
 
 def add_scope(parser: argparse.ArgumentParser) -> argparse._MutuallyExclusiveGroup:

@@ -75,7 +75,7 @@ async def _feed(args: argparse.Namespace, *, once: bool) -> AsyncIterator[Feed]:
         yield _Remote(args.url)
         return
     # Nothing can be made under the null device, so the records stay in memory and no file is left behind.
-    logging.getLogger("sandbox_exporter.records").setLevel(logging.CRITICAL)
+    logging.getLogger("sandbox_exporter.store").setLevel(logging.CRITICAL)
     monitor = Monitor(scope_flags.scope(args), options.config(args), state_dir=os.devnull, clock=Clock())
     async with monitor.running():
         if once:

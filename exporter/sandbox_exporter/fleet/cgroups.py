@@ -3,15 +3,15 @@
 import os
 from collections.abc import Callable
 
-from sandbox_exporter.discovery.crun import open_candidate
-from sandbox_exporter.discovery.layouts import Candidate, Layout
-from sandbox_exporter.discovery.walker import Walker, is_kernel_tree
 from sandbox_exporter.fleet.accounts import Account, Counts
 from sandbox_exporter.fleet.tracker import Context, Place, Tracker
 from sandbox_exporter.sources.base import Gone, Source
 from sandbox_exporter.sources.cgroup2 import Tree
 from sandbox_exporter.sources.cgroup_files import peek
 from sandbox_exporter.sources.files import inode_of
+from sandbox_exporter.watch.crun import open_candidate
+from sandbox_exporter.watch.layouts import Candidate, Layout
+from sandbox_exporter.watch.walker import Walker, is_kernel_tree
 
 
 class CgroupKeys:

@@ -9,7 +9,6 @@ from sandbox_exporter.analysis import endings
 from sandbox_exporter.analysis.life import named
 from sandbox_exporter.clock import Clock, from_iso
 from sandbox_exporter.config import Config
-from sandbox_exporter.discovery.naming import Namer
 from sandbox_exporter.fleet.accounts import Counts
 from sandbox_exporter.fleet.events import EventLog, Kind
 from sandbox_exporter.fleet.health import Health
@@ -18,9 +17,10 @@ from sandbox_exporter.fleet.sandbox import Sandbox
 from sandbox_exporter.fleet.shelf import Shelf, is_suffixed
 from sandbox_exporter.fleet.totals import Totals, WorkloadTotals
 from sandbox_exporter.model import Identity, Record
-from sandbox_exporter.records.database import Entry
-from sandbox_exporter.records.leases import as_lost
-from sandbox_exporter.records.recorder import Recorder
+from sandbox_exporter.runtimes.naming import Namer
+from sandbox_exporter.store.database import Entry
+from sandbox_exporter.store.leases import as_lost
+from sandbox_exporter.store.recorder import Recorder
 
 
 class Fleet:

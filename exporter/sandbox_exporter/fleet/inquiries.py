@@ -4,9 +4,9 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 
-from sandbox_exporter.discovery.naming import PATIENCE_SECONDS, Namer, Stay
 from sandbox_exporter.fleet.sandbox import Sandbox
 from sandbox_exporter.model import Ending, Identity
+from sandbox_exporter.runtimes.naming import PATIENCE_SECONDS, Namer, Stay
 
 _AMENDABLE = 2000  # ended sandboxes whose name or reason may still come
 

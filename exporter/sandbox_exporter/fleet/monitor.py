@@ -12,9 +12,6 @@ import psutil
 from sandbox_exporter.analysis.life import Life, new_uid
 from sandbox_exporter.clock import Clock
 from sandbox_exporter.config import Config
-from sandbox_exporter.discovery import layouts
-from sandbox_exporter.discovery.notifier import Notifier
-from sandbox_exporter.discovery.walker import is_kernel_tree
 from sandbox_exporter.fleet.cgroups import CgroupKeys, Cgroups
 from sandbox_exporter.fleet.fleet import Fleet
 from sandbox_exporter.fleet.health import Health
@@ -25,13 +22,16 @@ from sandbox_exporter.fleet.supervised import Supervised
 from sandbox_exporter.fleet.tracker import Context, Place, Tracker
 from sandbox_exporter.inspection import read, require_readable
 from sandbox_exporter.memory_budget import MemoryBudget
-from sandbox_exporter.records.database import Database
-from sandbox_exporter.records.recorder import Recorder
 from sandbox_exporter.sources import procfs
 from sandbox_exporter.sources.devices import with_devices
 from sandbox_exporter.sources.files import Descriptors, inode_of
 from sandbox_exporter.sources.locate import Target, locate, open_tree
 from sandbox_exporter.sources.machine import Machine
+from sandbox_exporter.store.database import Database
+from sandbox_exporter.store.recorder import Recorder
+from sandbox_exporter.watch import layouts
+from sandbox_exporter.watch.notifier import Notifier
+from sandbox_exporter.watch.walker import is_kernel_tree
 
 log = logging.getLogger(__name__)
 

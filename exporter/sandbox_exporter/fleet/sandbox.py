@@ -13,9 +13,9 @@ from sandbox_exporter.analysis.snapshot import IncompleteReading, percent, snaps
 from sandbox_exporter.analysis.span import between, growth
 from sandbox_exporter.clock import Clock
 from sandbox_exporter.config import Config
-from sandbox_exporter.discovery.layouts import Candidate
 from sandbox_exporter.fleet.history import History
 from sandbox_exporter.model import Ending, Finding, Identity, Record, Sample, Signal, Snapshot
+from sandbox_exporter.watch.layouts import Candidate
 
 _SIGNAL_VALUES = {"up": 1, "hold": 0, "down": -1, None: None}
 _ABOUT_A_SECOND = 0.9

@@ -8,16 +8,16 @@ from msgspec import Struct
 
 from sandbox_exporter.clock import Clock
 from sandbox_exporter.config import Config
-from sandbox_exporter.discovery import layouts
-from sandbox_exporter.discovery.engine import EngineNames
-from sandbox_exporter.discovery.following import Connection
-from sandbox_exporter.discovery.kubernetes import KubernetesNames
-from sandbox_exporter.discovery.naming import Namer, Policy, Selectors
-from sandbox_exporter.discovery.notifier import Notifier
-from sandbox_exporter.discovery.pod_watch import SERVICE_ACCOUNT, PodWatch
 from sandbox_exporter.errors import UserError
+from sandbox_exporter.runtimes.engine import EngineNames
+from sandbox_exporter.runtimes.kubernetes import KubernetesNames
+from sandbox_exporter.runtimes.naming import Namer, Policy, Selectors
+from sandbox_exporter.runtimes.pod_watch import SERVICE_ACCOUNT, PodWatch
+from sandbox_exporter.runtimes.reconnect import Connection
 from sandbox_exporter.sources import procfs
 from sandbox_exporter.sources.files import read_optional
+from sandbox_exporter.watch import layouts
+from sandbox_exporter.watch.notifier import Notifier
 
 
 class Scope(Struct, frozen=True, kw_only=True):

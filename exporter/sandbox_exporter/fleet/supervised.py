@@ -14,18 +14,18 @@ from msgspec.structs import replace
 from sandbox_exporter.analysis.life import Life
 from sandbox_exporter.clock import Clock, from_iso
 from sandbox_exporter.config import Config
-from sandbox_exporter.discovery.notifier import MODIFY, Watch
 from sandbox_exporter.fleet.cgroups import CgroupKeys
 from sandbox_exporter.fleet.fleet import Fleet
 from sandbox_exporter.fleet.sandbox import Sandbox, Tally
 from sandbox_exporter.fleet.tracker import Context
 from sandbox_exporter.model import Ending, Identity, Record
-from sandbox_exporter.records.database import Database, Entry
-from sandbox_exporter.records.leases import as_lost, mark_lost
-from sandbox_exporter.records.recorder import Recorder
 from sandbox_exporter.sources.locate import CALLERS
+from sandbox_exporter.store.database import Database, Entry
+from sandbox_exporter.store.leases import as_lost, mark_lost
+from sandbox_exporter.store.recorder import Recorder
 from sandbox_exporter.supervisor.folder import Progress, RunFolder, Runs, unpack
 from sandbox_exporter.supervisor.sweep import sweep
+from sandbox_exporter.watch.notifier import MODIFY, Watch
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)

@@ -9,8 +9,6 @@ from sandbox_exporter.analysis.life import Life
 from sandbox_exporter.analysis.span import growth
 from sandbox_exporter.clock import Clock
 from sandbox_exporter.config import Config
-from sandbox_exporter.discovery.layouts import Candidate
-from sandbox_exporter.discovery.notifier import APPEARED, CREATE, MODIFY, VANISHED, Notifier, Watch
 from sandbox_exporter.fleet.health import Health
 from sandbox_exporter.fleet.kills import CHECK_SECONDS, Aftermath
 from sandbox_exporter.fleet.sandbox import Sandbox
@@ -19,6 +17,8 @@ from sandbox_exporter.sources.base import Gone, Source
 from sandbox_exporter.sources.cgroup2 import created_at
 from sandbox_exporter.sources.cgroup_files import peek
 from sandbox_exporter.sources.files import read_optional
+from sandbox_exporter.watch.layouts import Candidate
+from sandbox_exporter.watch.notifier import APPEARED, CREATE, MODIFY, VANISHED, Notifier, Watch
 
 _SETTLE_SECONDS = 0.03  # the last process is charged a little more CPU time after the cgroup reads as empty
 _TRICKLE_SECONDS = 0.05  # more than that is another run

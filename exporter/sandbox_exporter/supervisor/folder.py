@@ -11,8 +11,8 @@ import zlib
 import msgspec
 
 from sandbox_exporter.model import Record, Sample
-from sandbox_exporter.records.leases import is_held
 from sandbox_exporter.sources.files import inode_of, read_optional
+from sandbox_exporter.store.leases import is_held
 from sandbox_exporter.supervisor.tail import TailReader
 
 RUNTIME = "run"

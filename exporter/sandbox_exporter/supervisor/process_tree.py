@@ -14,8 +14,8 @@ from sandbox_exporter.sources import procfs
 from sandbox_exporter.sources.base import Gone
 from sandbox_exporter.sources.files import read_optional
 from sandbox_exporter.sources.locate import Target, locate
-from sandbox_exporter.supervisor.keeper import Outcome
 from sandbox_exporter.supervisor.processes import descendants
+from sandbox_exporter.supervisor.reaper import Outcome
 
 if TYPE_CHECKING:
     import psutil
@@ -25,7 +25,7 @@ _RECENT_SECONDS = 3  # how long before a SIGKILL an OOM kill around us is taken 
 
 class ProcessTree:
     def __init__(self) -> None:
-        self.keeper: int | None = None
+        self.reaper: int | None = None
         self._around: Target | None = None
         with contextlib.suppress(UserError):
             self._around = locate()
@@ -39,14 +39,14 @@ class ProcessTree:
     def read(self, now: float) -> Sample:
         if not self._outer or now - self._outer[-1].at >= 1:
             self._outer.append(self._read_around(now))
-        if self.keeper is None:
+        if self.reaper is None:
             return self._sample(now)
         import psutil  # slow to import, and a short command ends before it is needed
 
-        pids = descendants(self.keeper)
+        pids = descendants(self.reaper)
         cpu_seconds, usage, held, threads = 0.0, 0, 0, 0
         with contextlib.suppress(psutil.Error):
-            reaped = psutil.Process(self.keeper).cpu_times()
+            reaped = psutil.Process(self.reaper).cpu_times()
             cpu_seconds = reaped.children_user + reaped.children_system
         # Parents first: a child that is reaped meanwhile is then missed for now, and never counted twice.
         for pid in pids:

@@ -90,7 +90,7 @@ def end_children(*, spare: Collection[int] = ()) -> int:
 
 
 def end_strays(sandbox_id: str) -> None:
-    """Kills what is left of a run that has lost both its keeper and its supervisor. Only its id still marks it."""
+    """Kills what is left of a run that has lost both its reaper and its supervisor. Only its id still marks it."""
     import psutil
 
     for _ in range(_STRAY_ROUNDS):

@@ -1,6 +1,6 @@
 """The `--record` file, which gets one line for a run however the run ends.
 
-The supervisor adds the line. If it is killed first the keeper does, and if both are, the next sweep. These two take
+The supervisor adds the line. If it is killed first the reaper does, and if both are, the next sweep. These two take
 over only once the one before is dead, and they look in the file, since it may have died just after writing.
 """
 
@@ -14,10 +14,10 @@ import msgspec
 
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import Record
-from sandbox_exporter.records import jsonl
-from sandbox_exporter.records.database import Entry
-from sandbox_exporter.records.leases import as_lost
 from sandbox_exporter.sources.files import inode_of
+from sandbox_exporter.store import jsonl
+from sandbox_exporter.store.database import Entry
+from sandbox_exporter.store.leases import as_lost
 from sandbox_exporter.supervisor.folder import RunFolder
 from sandbox_exporter.units import MIB
 
@@ -35,7 +35,7 @@ class _Line(msgspec.Struct):
 
 
 class RecordFile:
-    """Make it before the keeper, which shares it. With no path it does nothing."""
+    """Make it before the reaper, which shares it. With no path it does nothing."""
 
     def __init__(self, path: str | None, folder: RunFolder) -> None:
         self.problem: str | None = None
@@ -51,7 +51,7 @@ class RecordFile:
                     note.write(msgspec.msgpack.encode(self._destination))
 
     def remember(self, record: Record) -> None:
-        """The values for the keeper to write, should the supervisor be killed."""
+        """The values for the reaper to write, should the supervisor be killed."""
         if self._path:
             self._latest.seek(0)
             self._latest.write(msgspec.json.encode((record, time.time())) + b"\n")
@@ -66,7 +66,7 @@ class RecordFile:
             self._remove_note()
 
     def append_last_values(self) -> None:
-        """For the keeper, once the supervisor is dead."""
+        """For the reaper, once the supervisor is dead."""
         if self._latest[0]:
             self._latest.seek(0)
             record, seen = msgspec.json.decode(self._latest.readline(), type=tuple[Record, float])

@@ -10,7 +10,7 @@ import signal
 from typing import NoReturn
 
 from sandbox_exporter.supervisor import processes
-from sandbox_exporter.supervisor.keeper import FORWARDED
+from sandbox_exporter.supervisor.reaper import FORWARDED
 
 _RELAYED = {*FORWARDED, signal.SIGCONT}  # systemd sends that after SIGTERM, in case a process is stopped
 

@@ -19,13 +19,13 @@ from sandbox_exporter.model import Ending, Identity, Record, Size
 from sandbox_exporter.sources.files import read_optional
 from sandbox_exporter.sources.procfs import host_cpus
 from sandbox_exporter.supervisor import cgroup
-from sandbox_exporter.supervisor.enclosure import OwnCgroup, enclose, inodes_from
+from sandbox_exporter.supervisor.backend import OwnCgroup, choose_backend, inodes_from
 from sandbox_exporter.supervisor.folder import Progress, RunFolder, Runs
-from sandbox_exporter.supervisor.keeper import FORWARDED, Keeper, Launch, Outcome
-from sandbox_exporter.supervisor.ledger import Ledger
 from sandbox_exporter.supervisor.process_tree import ProcessTree
 from sandbox_exporter.supervisor.processes import ID_VARIABLE, next_signal
+from sandbox_exporter.supervisor.reaper import FORWARDED, Launch, Outcome, Reaper
 from sandbox_exporter.supervisor.record_file import RecordFile
+from sandbox_exporter.supervisor.run_store import RunStore
 from sandbox_exporter.supervisor.streams import Streams
 from sandbox_exporter.supervisor.verdict import judge
 
@@ -63,33 +63,33 @@ def supervise(job: Job, config: Config, state_dir: str, *, on_start: Callable[[]
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, heeded)
     with contextlib.ExitStack() as stack:
         stack.callback(_unblock, heeded, mask)
-        ledger = stack.enter_context(contextlib.closing(Ledger(state_dir, job.identity.id, config)))
+        run_store = stack.enter_context(contextlib.closing(RunStore(state_dir, job.identity.id, config)))
         record_file = RecordFile(job.record_file, RunFolder(Runs(state_dir), job.identity.id))
         stack.callback(record_file.close)
         with contextlib.ExitStack() as cgroups:
-            run = _Run(job, config, ledger, record_file, cgroups)
-            ledger.admit(run.progress(starting=True), needs_record=job.detached)
+            run = _Run(job, config, run_store, record_file, cgroups)
+            run_store.admit(run.progress(starting=True), needs_record=job.detached)
             try:
                 streams = stack.enter_context(contextlib.closing(Streams(detached=job.detached)))
-                keeper = run.launch(streams, mask, heeded)
+                reaper = run.launch(streams, mask, heeded)
             except OSError as error:
                 raise UserError(f"cannot start a process: {error.strerror}; run fewer at once") from error
-            stack.callback(keeper.dismiss)  # only after the cgroup and the line, which it sees to if we are killed
-            if keeper.started:
-                ledger.announce(run.progress())
+            stack.callback(reaper.dismiss)  # only after the cgroup and the line, which it sees to if we are killed
+            if reaper.started:
+                run_store.announce(run.progress())
                 on_start()
-            outcome = run.attend(keeper, streams, heeded)
+            outcome = run.attend(reaper, streams, heeded)
             progress, exit_code = run.conclude(outcome)
         drained = streams.drain(_SLOW_READER_SECONDS)
-        ledger.announce(progress)
+        run_store.announce(progress)
         record_file.append(progress.record)
         while not drained and not heeded.intersection(FORWARDED, signal.sigpending()):
             if drained := streams.drain(_SLOW_READER_SECONDS):
-                ledger.save_late_output(progress.record)
+                run_store.save_late_output(progress.record)
     interrupt = None
     if outcome.killed_by == signal.SIGINT and run.interrupted_from_terminal(streams):
         interrupt = 0 if streams.terminal else os.getpid()
-    problems = [problem for problem in (record_file.problem, ledger.problem) if problem]
+    problems = [problem for problem in (record_file.problem, run_store.problem) if problem]
     if streams.write_error:  # the bare command would have been told, and failed
         problems.append(f"cannot write the command's output: {streams.write_error.strerror}; see `sandboxes logs`")
         exit_code = exit_code or 1
@@ -108,25 +108,25 @@ class _Run:
     _life: Life
 
     def __init__(
-        self, job: Job, config: Config, ledger: Ledger, record_file: RecordFile, stack: contextlib.ExitStack
+        self, job: Job, config: Config, run_store: RunStore, record_file: RecordFile, stack: contextlib.ExitStack
     ) -> None:
         self._job = job
         self._thresholds = config.thresholds
-        self._ledger = ledger
+        self._run_store = run_store
         self._record_file = record_file
         self._uid = new_uid()
         self._received: set[int] = set()
         self._saw_interrupt = False
         self._killed_at = 0.0
-        self._enclosure = enclose(job.identity.id, ledger.cgroup_name, job.size, use_cgroup=job.use_cgroup)
-        self._cgroup = self._enclosure.path if isinstance(self._enclosure, OwnCgroup) else None
+        self._backend = choose_backend(job.identity.id, run_store.cgroup_name, job.size, use_cgroup=job.use_cgroup)
+        self._cgroup = self._backend.path if isinstance(self._backend, OwnCgroup) else None
         if self._cgroup:
             stack.callback(cgroup.remove, self._cgroup)
-            ledger.note_cgroup(self._cgroup)
-        self._enclosing_cgroups = inodes_from(self._enclosure.enclosing_cgroup)
+            run_store.note_cgroup(self._cgroup)
+        self._enclosing_cgroups = inodes_from(self._backend.enclosing_cgroup)
         self._begin()
 
-    def launch(self, streams: Streams, mask: set[int | signal.Signals], heeded: set[signal.Signals]) -> Keeper:
+    def launch(self, streams: Streams, mask: set[int | signal.Signals], heeded: set[signal.Signals]) -> Reaper:
         job = self._job
         self._begin()  # again, because admission may have waited
         early = heeded.intersection(FORWARDED, signal.sigpending())
@@ -142,19 +142,19 @@ class _Run:
             mask,
             self._record_file.append_last_values,
         )
-        keeper = Keeper(launch)
-        if isinstance(self._enclosure, ProcessTree):
-            self._enclosure.keeper = keeper.pid
-        streams.start(self._ledger.keep_output)
+        reaper = Reaper(launch)
+        if isinstance(self._backend, ProcessTree):
+            self._backend.reaper = reaper.pid
+        streams.start(self._run_store.keep_output)
         for number in early:
             self._received.add(signal.sigwait({number}))
-            keeper.forward(number)
-        return keeper
+            reaper.forward(number)
+        return reaper
 
-    def attend(self, keeper: Keeper, streams: Streams, heeded: set[signal.Signals]) -> Outcome:
+    def attend(self, reaper: Reaper, streams: Streams, heeded: set[signal.Signals]) -> Outcome:
         pause = _FIRST_PAUSE_SECONDS
         due = time.monotonic() + pause
-        while (outcome := keeper.outcome()) is None:
+        while (outcome := reaper.outcome()) is None:
             if (now := time.monotonic()) >= due:
                 began = time.thread_time()
                 self._take_reading(now)
@@ -162,13 +162,13 @@ class _Run:
                 rest = 0 if pause == _FIRST_PAUSE_SECONDS else _READING_REST * (time.thread_time() - began)
                 pause = min(2 * pause, _PAUSE_SECONDS)
                 due = now + max(pause, rest)
-            if self._ledger.is_asked_to_stop():
-                keeper.terminate()
+            if self._run_store.is_asked_to_stop():
+                reaper.terminate()
             heard = next_signal(heeded, min(due - time.monotonic(), _PAUSE_SECONDS))
             if heard.si_signo == signal.SIGWINCH and streams.terminal:
                 streams.terminal.resize()
             elif heard.si_signo in FORWARDED and self._note(heard, streams):
-                keeper.forward(heard.si_signo)
+                reaper.forward(heard.si_signo)
         # The command may have died of a signal for our whole group before we took ours.
         for number in heeded.intersection(FORWARDED, signal.sigpending()):
             self._note(signal.sigwaitinfo({number}), streams)
@@ -187,7 +187,7 @@ class _Run:
         return streams.terminal.saw_interrupt if streams.terminal else self._saw_interrupt
 
     def conclude(self, outcome: Outcome) -> tuple[Progress, int]:
-        life, last = self._life, self._enclosure.read_last(time.monotonic(), outcome)
+        life, last = self._life, self._backend.read_last(time.monotonic(), outcome)
         if last:
             self._latest = last
             life.observe(last)
@@ -214,25 +214,25 @@ class _Run:
         return Progress(record, self._first, self._latest, life.outlived_kills, self._enclosing_cgroups, enclosing_run)
 
     def _begin(self) -> None:
-        first = self._enclosure.read(time.monotonic())
+        first = self._backend.read(time.monotonic())
         if first is None:
             raise UserError(f"the cgroup {self._cgroup} was removed as soon as it was made; try again")
         self._first = self._latest = first
         self._life, self._started_at = Life(first, first.at), time.time()
 
     def _take_reading(self, now: float) -> None:
-        life, previous, sample = self._life, self._latest, self._enclosure.read(now)
+        life, previous, sample = self._life, self._latest, self._backend.read(now)
         if sample is None:
             return
         kills, self._latest = life.oom_kills, sample
         life.observe_often(sample)
         if life.oom_kills and life.oom_kills != kills:
             self._killed_at = now
-            self._ledger.announce(self.progress())
+            self._run_store.announce(self.progress())
             return
         if now - self._killed_at >= _AFTERMATH_SECONDS and not is_freeing(previous, sample):
             life.outlive_kills()
-        self._ledger.publish(self.progress())
+        self._run_store.publish(self.progress())
 
     def _environment(self) -> dict[str, str]:
         # Not os.environ, to which Python adds an LC_CTYPE.

@@ -4,8 +4,8 @@ import contextlib
 import os
 import time
 
-from sandbox_exporter.records.database import Database, Entry
-from sandbox_exporter.records.leases import as_lost
+from sandbox_exporter.store.database import Database, Entry
+from sandbox_exporter.store.leases import as_lost
 from sandbox_exporter.supervisor import cgroup
 from sandbox_exporter.supervisor.folder import RunFolder, Runs, pack
 from sandbox_exporter.supervisor.processes import end_strays

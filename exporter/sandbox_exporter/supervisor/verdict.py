@@ -8,7 +8,7 @@ from collections.abc import Collection
 from sandbox_exporter.analysis.endings import judge_by_cgroup
 from sandbox_exporter.analysis.life import Life
 from sandbox_exporter.model import SIGKILL_EXIT_CODE, Ending, Reason
-from sandbox_exporter.supervisor.keeper import CGROUP_REFUSED, Outcome
+from sandbox_exporter.supervisor.reaper import CGROUP_REFUSED, Outcome
 from sandbox_exporter.units import format_duration
 
 

@@ -10,7 +10,7 @@ from aiohttp import web
 from sandbox_exporter.fleet.monitor import Monitor
 from sandbox_exporter.fleet.sandbox import Sandbox
 from sandbox_exporter.model import PHASES, REASONS, Record
-from sandbox_exporter.records.database import NOT_ERASED
+from sandbox_exporter.store.database import NOT_ERASED
 from sandbox_exporter.text import spelt_as_in
 from sandbox_exporter.web import answers
 from sandbox_exporter.web.access import Access

@@ -1,1 +1,0 @@
-"""Which cgroups are sandboxes, and what they are called."""

@@ -1,0 +1,1 @@
+"""Kubernetes, Docker and Podman. They report names and facts, and judge nothing."""

@@ -1,0 +1,1 @@
+"""Turns notices from the kernel, and timers, into events for the fleet."""
