@@ -283,6 +283,39 @@ paths:
           - Terminated
           - Failed
           - Lost
+      - name: cause
+        in: query
+        description: Only this cause
+        required: false
+        schema:
+          enum:
+          - memory_limit
+          - shared_memory_limit
+          - host_memory
+          - memory_daemon
+          - stopped
+          - deleted
+          - evicted_memory
+          - evicted_disk
+          - evicted
+          - preempted
+          - node_shutdown
+          - checkpointed
+          - released
+          - deadline
+          - node_lost
+      - name: task
+        in: query
+        description: Only this task
+        required: false
+        schema:
+          type: string
+      - name: node
+        in: query
+        description: Only this node
+        required: false
+        schema:
+          type: string
       - name: limit
         in: query
         description: 200 at most
@@ -804,6 +837,14 @@ components:
         uid:
           type: string
           default: ''
+        revision:
+          type: integer
+          default: 0
+        node:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         owner:
           type: string
           default: default
@@ -832,6 +873,26 @@ components:
             - Timeout
           - type: 'null'
           default: null
+        cause:
+          anyOf:
+          - enum:
+            - checkpointed
+            - deadline
+            - deleted
+            - evicted
+            - evicted_disk
+            - evicted_memory
+            - host_memory
+            - memory_daemon
+            - memory_limit
+            - node_lost
+            - node_shutdown
+            - preempted
+            - released
+            - shared_memory_limit
+            - stopped
+          - type: 'null'
+          default: null
         reason_source:
           anyOf:
           - enum:
@@ -846,6 +907,11 @@ components:
           - type: 'null'
           default: null
         message:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        outcome:
           anyOf:
           - type: string
           - type: 'null'
@@ -875,6 +941,8 @@ components:
             memory_bytes: null
             pids: null
             visible_cpus: null
+            cpu_request: null
+            memory_request_bytes: null
         usage:
           $ref: '#/components/schemas/Usage'
           default:
@@ -889,9 +957,30 @@ components:
             memory_swap_peak_bytes: null
             memory_need_at_least_bytes: null
             memory_need_at_most_bytes: null
+            cpu_stalled_seconds: null
+            memory_stalled_seconds: null
+            io_stalled_seconds: null
+            io_read_bytes: null
+            io_written_bytes: null
+            pids_peak: null
             oom_kills: null
             exact: true
             source: null
+        kills:
+          type: array
+          items:
+            $ref: '#/components/schemas/Kill'
+          default: []
+        processes:
+          type: array
+          items:
+            $ref: '#/components/schemas/Program'
+          default: []
+        steps:
+          type: array
+          items:
+            $ref: '#/components/schemas/Step'
+          default: []
         findings:
           type: array
           items:
@@ -935,6 +1024,14 @@ components:
           - type: string
           - type: 'null'
           default: null
+        qos:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        helper:
+          type: boolean
+          default: false
       required: []
     Size:
       title: Size
@@ -959,6 +1056,16 @@ components:
         visible_cpus:
           anyOf:
           - type: number
+          - type: 'null'
+          default: null
+        cpu_request:
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
+        memory_request_bytes:
+          anyOf:
+          - type: integer
           - type: 'null'
           default: null
       required: []
@@ -1020,6 +1127,36 @@ components:
           - type: integer
           - type: 'null'
           default: null
+        cpu_stalled_seconds:
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
+        memory_stalled_seconds:
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
+        io_stalled_seconds:
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
+        io_read_bytes:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          default: null
+        io_written_bytes:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          default: null
+        pids_peak:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          default: null
         oom_kills:
           anyOf:
           - type: integer
@@ -1037,6 +1174,159 @@ components:
           - type: 'null'
           default: null
       required: []
+    Kill:
+      title: Kill
+      description: The kernel's killing of one or more of a sandbox's processes for lack of memory.
+      type: object
+      properties:
+        at:
+          type: string
+        cause:
+          anyOf:
+          - enum:
+            - host_memory
+            - memory_limit
+            - shared_memory_limit
+          - type: 'null'
+          default: null
+        step:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          default: null
+        process:
+          anyOf:
+          - $ref: '#/components/schemas/Process'
+          - type: 'null'
+          default: null
+        count:
+          type: integer
+          default: 1
+        outlived:
+          type: boolean
+          default: false
+        neighbours:
+          type: array
+          items:
+            $ref: '#/components/schemas/Neighbour'
+          default: []
+      required:
+      - at
+    Process:
+      title: Process
+      description: The victim of a kill.
+      type: object
+      properties:
+        pid:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          default: null
+        name:
+          type: string
+        memory_bytes:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          default: null
+        certain:
+          type: boolean
+          default: false
+      required:
+      - name
+    Neighbour:
+      title: Neighbour
+      type: object
+      properties:
+        id:
+          type: string
+        owner:
+          type: string
+        memory_bytes:
+          type: integer
+      required:
+      - id
+      - owner
+      - memory_bytes
+    Program:
+      title: Program
+      description: All of a sandbox's processes that have one name.
+      type: object
+      properties:
+        name:
+          type: string
+        count:
+          type: integer
+        memory_bytes:
+          type: integer
+        cpu_seconds:
+          type: number
+      required:
+      - name
+      - count
+      - memory_bytes
+      - cpu_seconds
+    Step:
+      title: Step
+      description: A stretch of a sandbox's life that its harness has marked, such as one command.
+      type: object
+      properties:
+        index:
+          type: integer
+        name:
+          type: string
+        started_at:
+          type: string
+        ended_at:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        usage:
+          $ref: '#/components/schemas/Usage'
+          default:
+            cpu_seconds: null
+            cpu_throttled_seconds: null
+            cpu_mean_cores: null
+            cpu_peak_cores: null
+            memory_peak_bytes: null
+            memory_peak_sampled: false
+            memory_unreclaimable_peak_bytes: null
+            memory_cache_peak_bytes: null
+            memory_swap_peak_bytes: null
+            memory_need_at_least_bytes: null
+            memory_need_at_most_bytes: null
+            cpu_stalled_seconds: null
+            memory_stalled_seconds: null
+            io_stalled_seconds: null
+            io_read_bytes: null
+            io_written_bytes: null
+            pids_peak: null
+            oom_kills: null
+            exact: true
+            source: null
+        kills:
+          type: array
+          items:
+            $ref: '#/components/schemas/Kill'
+          default: []
+        processes:
+          type: array
+          items:
+            $ref: '#/components/schemas/Program'
+          default: []
+        findings:
+          type: array
+          items:
+            $ref: '#/components/schemas/Finding'
+          default: []
+        summary:
+          type: string
+          default: ''
+      required:
+      - index
+      - name
+      - started_at
     Finding:
       title: Finding
       type: object
@@ -1048,6 +1338,9 @@ components:
           - critical
           - info
           - warning
+        title:
+          type: string
+          default: ''
         evidence:
           type: string
         action:
@@ -1320,6 +1613,26 @@ components:
             - OOMKilled
             - Terminated
             - Timeout
+          - type: 'null'
+          default: null
+        cause:
+          anyOf:
+          - enum:
+            - checkpointed
+            - deadline
+            - deleted
+            - evicted
+            - evicted_disk
+            - evicted_memory
+            - host_memory
+            - memory_daemon
+            - memory_limit
+            - node_lost
+            - node_shutdown
+            - preempted
+            - released
+            - shared_memory_limit
+            - stopped
           - type: 'null'
           default: null
         exit_code:

@@ -4,8 +4,8 @@ import msgspec
 import yaml
 
 from sandbox_exporter import __version__
-from sandbox_exporter.fleet.overview import Detail, Overview
-from sandbox_exporter.model import PHASES, REASONS, Record, Snapshot
+from sandbox_exporter.model import CAUSES, PHASES, REASONS, Record, Snapshot
+from sandbox_exporter.model.overview import Detail, Overview
 from sandbox_exporter.web.sandboxes import DEFAULT_PAGE, MAX_PAGE, MAX_WAIT_MS
 
 
@@ -88,6 +88,9 @@ PATHS = {
             parameter("workload", "Only this workload"),
             parameter("phase", "Only this phase", {"enum": PHASES}),
             parameter("reason", "Only this reason", {"enum": REASONS}),
+            parameter("cause", "Only this cause", {"enum": CAUSES}),
+            parameter("task", "Only this task", {"type": "string"}),
+            parameter("node", "Only this node", {"type": "string"}),
             parameter("limit", f"{MAX_PAGE} at most", {"type": "integer", "minimum": 1, "default": DEFAULT_PAGE}),
             parameter("cursor", "From `X-Next-Cursor`"),
         )

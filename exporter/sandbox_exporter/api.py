@@ -5,21 +5,23 @@ import threading
 import time
 from collections.abc import Iterator
 
-from sandbox_exporter import inspection
-from sandbox_exporter.analysis.life import Life, new_uid
+from sandbox_exporter import follower
+from sandbox_exporter.analysis.kills import CHECK_SECONDS
 from sandbox_exporter.analysis.snapshot import LEAST_SPAN_SECONDS, IncompleteReading
-from sandbox_exporter.analysis.snapshot import snapshot as snapshot_between
-from sandbox_exporter.config import Thresholds
+from sandbox_exporter.config import Config, Thresholds
 from sandbox_exporter.errors import UserError
+from sandbox_exporter.follower import SoleFollower
 from sandbox_exporter.model import Finding, Record, Snapshot, Usage
 from sandbox_exporter.sources.locate import Target, locate
 
 __all__ = ["Measurement", "UserError", "check", "measure", "snapshot"]
 
+_SURVIVAL_SECONDS = 6
+
 
 def check(*, cgroup: str | None = None, cgroupfs: str | None = None, thresholds: Thresholds | None = None) -> Record:
     """The sandbox's limits, what it has used in its whole life, and the findings. It takes one reading."""
-    return inspection.inspect(locate(cgroupfs, cgroup=cgroup), thresholds or Thresholds())[0]
+    return follower.check(locate(cgroupfs, cgroup=cgroup), Config(thresholds=thresholds or Thresholds()))[0]
 
 
 def snapshot(
@@ -28,10 +30,12 @@ def snapshot(
     """The sandbox now. CPU use is a rate, so this waits `interval` seconds between two readings."""
     _require_positive(interval)
     target = locate(cgroupfs, cgroup=cgroup)
-    earlier = inspection.read(target, time.monotonic())
+    followed = SoleFollower.of(target, Config())
+    earlier = followed.latest
     time.sleep(interval)
+    followed.observe(target.read(time.monotonic()))
     try:
-        return snapshot_between(earlier, inspection.read(target, time.monotonic()), time.time())
+        return followed.sandbox.snapshot(followed.wall_offset, earlier=earlier)
     except IncompleteReading as error:
         raise UserError(str(error)) from error
 
@@ -40,18 +44,14 @@ class Measurement:
     """What the whole sandbox has used since the block began. It stops changing when the block ends."""
 
     def __init__(self, target: Target, thresholds: Thresholds) -> None:
-        first = inspection.read(target, time.monotonic())
-        inspection.require_readable(target, first)
         self._target = target
-        self._thresholds = thresholds
-        self._life = Life(first, first.at, before=first)
-        self._uid, self._started_at = new_uid(), time.time()
-        self._exact = True
+        self._follower = SoleFollower.of(target, Config(thresholds=thresholds), from_now=True)
+        self._is_gone = False
         self._lock = threading.Lock()
 
     @property
     def seconds(self) -> float:
-        return self._life.known.at - self._life.started
+        return self._follower.latest.at - self._follower.sandbox.life.started
 
     @property
     def usage(self) -> Usage:
@@ -64,24 +64,28 @@ class Measurement:
     @property
     def record(self) -> Record:
         with self._lock:
-            life = self._life
-            return life.record(
-                self._target.identity,
-                uid=self._uid,
-                started_at=self._started_at,
-                now=life.known.at,
-                found=life.findings(self._thresholds),
-                exact=self._exact,
-            )
+            return self._follower.record()
 
     def _take_reading(self) -> None:
         with self._lock:
             try:
-                sample = inspection.read(self._target, time.monotonic())
+                self._follower.observe(self._target.read(time.monotonic()))
             except UserError:  # the cgroup has gone, and that must not hide the block's own result
-                self._exact = False
-                return
-            self._life.observe_often(sample)
+                self._is_gone = True
+
+    def _finish(self) -> None:
+        """A kill in the block's last moment is followed until it is known whether the sandbox outlived it."""
+        self._take_reading()
+        deadline = time.monotonic() + _SURVIVAL_SECONDS
+        while self._follower.awaits_survival and not self._has_ended() and time.monotonic() < deadline:
+            time.sleep(CHECK_SECONDS)
+            self._take_reading()
+        if self._has_ended():
+            with self._lock:
+                self._follower.end(exact=self._follower.has_emptied)
+
+    def _has_ended(self) -> bool:
+        return self._is_gone or self._follower.has_emptied
 
 
 @contextlib.contextmanager
@@ -108,7 +112,7 @@ def measure(
     finally:
         done.set()
         thread.join()
-        measurement._take_reading()
+        measurement._finish()
 
 
 def _require_positive(interval: float) -> None:

@@ -32,6 +32,7 @@ class Thresholds(Section, frozen=True):
     starved_pct: Percent = 25  # waiting / (running + waiting), while under the quota
     memory_high_pct: Percent = 90  # unreclaimable memory over the limit; the rest is the least headroom
     memory_stalled_pct: Percent = 10  # stalled on memory / (running + stalled)
+    memory_unlimited_pct: Percent = 50  # of the host's memory, held by a sandbox with no limit
     memory_max_events: Count = 10  # hits of the limit that count as many
     pids_high_pct: Percent = 90
     disk_high_pct: Percent = 90

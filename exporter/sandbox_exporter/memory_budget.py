@@ -8,7 +8,6 @@ import time
 from typing import NamedTuple
 
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.inspection import read
 from sandbox_exporter.model import finite
 from sandbox_exporter.sources import procfs
 from sandbox_exporter.sources.locate import locate
@@ -30,7 +29,7 @@ class MemoryBudget(NamedTuple):
     def of_this_process(cls) -> "MemoryBudget":
         limit = None
         with contextlib.suppress(UserError):
-            limit = finite(read(locate(), time.monotonic()).memory_limit)
+            limit = finite(locate().read(time.monotonic()).memory_limit)
         return cls(limit or max(_SHARE_OF_HOST * procfs.host_memory("/proc"), _CHARTS_LIMIT))
 
     def connections(self, *, tls: bool) -> int:

@@ -2,17 +2,18 @@ import pytest
 from msgspec.structs import replace
 
 from sandbox_exporter.analysis import autoscale
-from sandbox_exporter.analysis.life import Life
 from sandbox_exporter.config import Thresholds
+from sandbox_exporter.fleet.life import Life
 from sandbox_exporter.model import Sample
 from sandbox_exporter.units import MIB
+from tests.support.following import followed
 
 CALM = Sample(100, "cgroup2", cpu_usage=19.0, cpu_limit=2, cpu_visible=2, cpu_capacity=2, memory_limit=100 * MIB)
 FULL = {"memory_usage": 100 * MIB, "memory_peak": 100 * MIB, "memory_max_events": 9000}
 
 
 def judged(thresholds=Thresholds(), **values):  # noqa: B008
-    return Life(replace(CALM, **values), 0).findings(thresholds)
+    return followed(replace(CALM, **values), thresholds=thresholds).record().findings
 
 
 @pytest.mark.parametrize(
@@ -53,8 +54,8 @@ def test_findings(values, expected):
 
 
 def test_a_cgroup_is_at_least_as_old_as_its_counters():
-    assert Life(CALM, CALM.at).started == 100 - 19 / 2
-    assert Life(replace(CALM, cpu_waiting=40), CALM.at).started == 60
+    assert followed(CALM, started=CALM.at).sandbox.life.started == 100 - 19 / 2
+    assert followed(replace(CALM, cpu_waiting=40), started=CALM.at).sandbox.life.started == 60
 
 
 def test_thresholds_can_be_set():
@@ -63,8 +64,8 @@ def test_thresholds_can_be_set():
 
 def test_a_quota_that_moves_to_the_parent_adds_none_of_the_parents_past():
     life = Life(replace(CALM, cpu_throttled=1), 0)
-    life.observe(replace(CALM, cpu_throttled=500, cpu_quota_usage=900))
-    life.observe(replace(CALM, cpu_usage=20, cpu_throttled=508, cpu_quota_usage=904))
+    life.on_sample(replace(CALM, cpu_throttled=500, cpu_quota_usage=900))
+    life.on_sample(replace(CALM, cpu_usage=20, cpu_throttled=508, cpu_quota_usage=904))
     assert life.throttled_seconds == 1 + 8 / 4
 
 

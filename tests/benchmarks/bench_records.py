@@ -11,7 +11,8 @@ from urllib.parse import urlencode
 
 from sandbox_exporter.analysis.life import new_uid
 from sandbox_exporter.model import Origin, Record, Size, Usage
-from sandbox_exporter.store.database import Database, Entry
+from sandbox_exporter.store.base import Entry
+from sandbox_exporter.store.sqlite import SqliteStore
 from tests.benchmarks.common import connect, dice, fetch
 from tests.support.exporter import Exporter
 
@@ -48,7 +49,7 @@ def entry(number):
 
 def fill(folder, count):
     """A quarter more are written and then pruned, so that the sweep of names is as far behind as it gets."""
-    with contextlib.closing(Database.open(folder)) as database:  # closing empties the write-ahead log
+    with contextlib.closing(SqliteStore.open(folder)) as database:  # closing empties the write-ahead log
         for start in range(-count // 4, count, 2500):
             database.save(map(entry, range(start, start + 2500)))
         size = os.path.getsize(database.path) / (1.25 * count)
@@ -58,7 +59,7 @@ def fill(folder, count):
 
 
 def jobs(stack, folder, count):
-    database = stack.enter_context(contextlib.closing(Database.open(folder)))
+    database = stack.enter_context(contextlib.closing(SqliteStore.open(folder)))
     Path(folder, "config.yml").write_text("records: {max_age: 100000d}")
     exporter = stack.enter_context(Exporter("--config.file", f"{folder}/config.yml", state_dir=folder))
     connection = stack.enter_context(contextlib.closing(connect(exporter.port)))

@@ -3,7 +3,6 @@
 import asyncio
 import io
 import logging
-import os
 import statistics
 import time
 
@@ -11,14 +10,15 @@ import msgspec
 from isal import igzip
 from rich.console import Console
 
+from sandbox_exporter.app import App
+from sandbox_exporter.cli.serve import backend_of
 from sandbox_exporter.cli.top_screen import Screen
 from sandbox_exporter.cli.top_table import Choice
 from sandbox_exporter.clock import Clock
 from sandbox_exporter.config import Config
-from sandbox_exporter.exposition.render import Page
-from sandbox_exporter.fleet.monitor import Monitor
-from sandbox_exporter.fleet.overview import Viewer
-from sandbox_exporter.fleet.scope import Scope
+from sandbox_exporter.query.caller import EVERYONE
+from sandbox_exporter.query.overview import Viewer
+from sandbox_exporter.runtimes.scope import Scope
 from sandbox_exporter.web.metrics import pieces
 from tests.benchmarks.common import fleet_tree
 from tests.support.browser import chromium
@@ -44,9 +44,8 @@ TIMED_IN_PAGE = """async (action) => {
 }"""
 
 
-async def scrape(monitor):
-    await monitor.refresh()
-    return list(pieces(Page(monitor), openmetrics=False, gzip=True))
+async def scrape(exposition):
+    return list(pieces(await exposition.page(), openmetrics=False, gzip=True))
 
 
 async def cpu_ms(work, *, pause=0.0):
@@ -61,9 +60,10 @@ async def cpu_ms(work, *, pause=0.0):
 
 async def server_and_top(tree):
     scope = Scope(cgroupfs=str(tree.root), discover=("*/*",))
-    monitor = Monitor(scope, Config(), state_dir=os.devnull, clock=Clock())
-    async with monitor.running():
-        viewer, console = Viewer(monitor), Console(file=io.StringIO(), force_terminal=True, width=120, height=50)
+    app = App(scope, Config(), state_dir=None, clock=Clock())
+    async with app.running() as node:
+        exposition = backend_of(app, node).exposition
+        viewer, console = Viewer(node, EVERYONE), Console(file=io.StringIO(), force_terminal=True, width=120, height=50)
 
         async def answer(viewer):
             return igzip.compress(msgspec.json.encode(await viewer.overview()), 1)
@@ -74,9 +74,9 @@ async def server_and_top(tree):
         idle = await cpu_ms(lambda: answer(viewer), pause=1.013)
         screen = Screen(await viewer.overview(), Choice("memory", False, ""))
         return {
-            "scrape of /metrics, CPU ms": await cpu_ms(lambda: scrape(monitor)),
+            "scrape of /metrics, CPU ms": await cpu_ms(lambda: scrape(exposition)),
             "overview, all idle, CPU ms": idle,
-            "overview, all busy, CPU ms": await cpu_ms(lambda: answer(Viewer(monitor))),  # so no row is kept
+            "overview, all busy, CPU ms": await cpu_ms(lambda: answer(Viewer(node, EVERYONE))),  # so no row is kept
             "overview, gzipped KiB": len(await answer(viewer)) / 1024,
             "top, one frame, CPU ms": await cpu_ms(frame),
         }

@@ -13,8 +13,8 @@ from tests.support.exporter import descriptor_limit
 NO_TICK = (
     sys.executable,
     "-c",
-    "import sys; from sandbox_exporter.fleet import monitor; from sandbox_exporter.cli.main import main;"
-    "monitor.TICK_SECONDS = 3600; main(sys.argv[4:])",
+    "import sys; from sandbox_exporter import app; from sandbox_exporter.cli.main import main;"
+    "app.TICK_SECONDS = 3600; main(sys.argv[4:])",
 )
 
 

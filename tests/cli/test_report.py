@@ -15,7 +15,8 @@ import sandbox_exporter
 from sandbox_exporter.cli.main import main
 from sandbox_exporter.model import Record
 from sandbox_exporter.report import matches
-from sandbox_exporter.store.database import Database, Entry
+from sandbox_exporter.store.base import Entry
+from sandbox_exporter.store.sqlite import SqliteStore
 from tests.report.made_up import record, rollout, sandbox, unreachable, write
 from tests.support.tree import MIB, memory
 from tools.waiting import free_port
@@ -48,7 +49,7 @@ def refusal(capsys):
 
 
 def keep(*rows, state_dir="sandbox-exporter"):
-    with closing(Database.open(state_dir)) as database:
+    with closing(SqliteStore.open(state_dir)) as database:
         database.save(Entry(msgspec.convert(row, Record), 4e9) for row in rows)
 
 

@@ -265,9 +265,15 @@ def test_a_broken_state_folder_loses_neither_output_nor_line(runner, damage):
     (runner.state / "records.db" if runner.state.exists() else runner.state).write_text("junk" * 100)
     done = runner.run("echo out; exit 4", "--record", "runs.jsonl")
     assert (done.returncode, done.stdout) == (4, "out\n")
-    assert "cannot keep the record" in done.stderr
-    assert runs.lines(runner.folder / "runs.jsonl")[0]["exit_code"] == 4
-    assert runner.run("echo out", "--detach").returncode == 2
+    (line,) = runs.lines(runner.folder / "runs.jsonl")
+    assert line["exit_code"] == 4
+    if damage == "a corrupt database":
+        assert [each.read_text() for each in runner.state.glob("records.db.corrupt-*")] == ["junk" * 100]
+        assert "was corrupt" in done.stderr
+        assert json.loads(runner.sandboxes("get", "--json", line["id"]).stdout) == line
+    else:
+        assert "cannot keep the record" in done.stderr
+        assert runner.run("echo out", "--detach").returncode == 2
 
 
 def test_a_line_that_cannot_be_written_is_printed(runner):

@@ -11,7 +11,8 @@ import pytest
 
 from sandbox_exporter.cli.main import main
 from sandbox_exporter.model import Record
-from sandbox_exporter.store.database import Database, Entry
+from sandbox_exporter.store.base import Entry
+from sandbox_exporter.store.sqlite import SqliteStore
 from sandbox_exporter.units import MIB
 from tests.supervisor import runs
 from tests.supervisor.runs import until
@@ -118,7 +119,7 @@ def test_list_asks_every_exporter_and_names_one_that_is_down(tree, serve):
 
 @pytest.mark.parametrize("flags", [["--json"], []])
 def test_a_whole_list_is_streamed(runner, flags, monkeypatch):
-    with contextlib.closing(Database.open(str(runner.state))) as database:
+    with contextlib.closing(SqliteStore.open(str(runner.state))) as database:
         database.save(Entry(Record(id=f"{n:0200}", uid=str(n), phase="terminated"), 0) for n in range(12_000))
     arguments = ["sandboxes", "list", "--state-dir", str(runner.state), *flags, "--limit"]
     with open(runner.folder / "list", "w") as output:

@@ -66,7 +66,7 @@ def host(tmp_path_factory):
 def test_the_runbooks_command_shows_the_connection(host):
     eventually(host.is_connected)
     shown = output("sh", "-c", docs.block("runbooks.md", "name_source_up"), env=environment({"URL": host.exporter.url}))
-    assert shown == 'sandbox_exporter_name_source_up{source="engine"} 1\n'
+    assert shown == 'sandbox_exporter_name_source_up{source="engine"} 1.0\n'
 
 
 def test_a_container_older_than_the_exporter_is_named(host):

@@ -156,12 +156,12 @@ def test_a_kill_among_several_removed_is_unattributed_even_if_their_parent_went_
     assert exporter.scrape().value("sandbox_fleet_oom_kills_total", workload="_unattributed") == 1
 
 
-def test_kills_from_before_the_start_are_no_news(tree, serve):
+def test_kills_from_before_the_first_start_are_shown_but_not_counted(tree, serve):
     tree.add("jobs/old", {"memory.events": memory_events(kills=3)})
     tree.add("jobs/dead")
     tree.oom("jobs/dead")
     exporter = serve()
-    assert exporter.record("old")["findings"] == []
+    assert [finding["id"] for finding in exporter.record("old")["findings"]] == ["oom_child_killed"]
     tree.end("jobs/old")
     assert exporter.ended("old")["reason"] == "Exited"
     scrape = exporter.scrape()

@@ -5,11 +5,11 @@ from itertools import pairwise
 import pytest
 from msgspec.structs import replace
 
-from sandbox_exporter.analysis.life import Life
-from sandbox_exporter.clock import Clock, from_iso
+from sandbox_exporter.clock import from_iso
 from sandbox_exporter.config import Config
-from sandbox_exporter.fleet.sandbox import Sandbox
-from sandbox_exporter.model import Ending, Sample
+from sandbox_exporter.fleet.fleet import Fleet
+from sandbox_exporter.model import Identity, Sample
+from sandbox_exporter.model.events import Appeared, Ended, Named, RuntimeSaid
 
 
 class Driver:
@@ -19,16 +19,18 @@ class Driver:
         self.now, self.wall_offset = 1000.0, 1.8e9
         use = {"cpu_usage": 0.0, "memory_usage": 10, "memory_unreclaimable": 10}
         self.sample = Sample(self.now, "cgroup2", cpu_capacity=2, memory_capacity=100, **use)
-        clock = Clock(wall=lambda: self.now + self.wall_offset, monotonic=lambda: self.now)
-        self.sandbox = Sandbox(self.sample, Life(self.sample, self.now), adopted=False, config=Config(), clock=clock)
+        self.fleet = Fleet(Config(), "node")
+        self.fleet.apply(Appeared(uid="a", first=self.sample, started=self.now, started_at=self.now + self.wall_offset))
+        self.fleet.apply(Named("a", self.now, Identity(id="a")))
+        self.sandbox = self.fleet.live["a"]
 
     def run(self, ticks, *, cores=0, seconds=1):
         for _ in range(ticks):
             self.now += seconds
             if cores:
                 self.sample = replace(self.sample, at=self.now, cpu_usage=self.sample.cpu_usage + cores * seconds)
-                self.sandbox.observe(self.sample)
-            self.sandbox.tick(self.now)
+                self.fleet.sample("a", self.sample)
+            self.fleet.close_second("a", self.now)
 
 
 @pytest.fixture
@@ -38,9 +40,9 @@ def driver():
 
 def test_a_burst_after_a_long_rest_is_not_averaged_over_the_rest(driver):
     driver.run(500)
-    assert (driver.sandbox.snapshot().cpu_used_pct, driver.sandbox.signal) == (0, "down")
+    assert (driver.sandbox.snapshot(driver.wall_offset).cpu_used_pct, driver.sandbox.signal) == (0, "down")
     driver.run(1, cores=1.5)
-    assert driver.sandbox.snapshot().cpu_used_pct == 75
+    assert driver.sandbox.snapshot(driver.wall_offset).cpu_used_pct == 75
     assert driver.sandbox.record().usage.cpu_peak_cores == 1.5
 
 
@@ -49,7 +51,7 @@ def test_history_has_every_second_and_a_bounded_length(driver):
     driver.run(50)
     driver.run(3, cores=1)
     driver.run(2)
-    history = driver.sandbox.history()
+    history = driver.sandbox.history(driver.wall_offset)
     assert [each.cpu_used_pct for each in history[-57:]] == [100] * 2 + [0] * 50 + [50] * 3 + [0] * 2
     assert {later.timestamp - earlier.timestamp for earlier, later in pairwise(history)} == {1000}
     assert 120 <= len(history) <= 121
@@ -70,14 +72,16 @@ def test_a_step_of_the_wall_clock_bends_no_rate_or_lifetime(driver, step):
     driver.run(5, cores=1)
     driver.wall_offset += step
     driver.run(5, cores=1)
-    snapshot = driver.sandbox.snapshot()
+    snapshot = driver.sandbox.snapshot(driver.wall_offset)
     assert (snapshot.cpu_used_pct, snapshot.timestamp) == (50, (driver.now + driver.wall_offset) * 1000)
-    record = driver.sandbox.record(Ending(reason="Exited", source="cgroup", message=""))
+    driver.fleet.apply(Ended(uid="a", time=driver.now, ended_at=driver.now + driver.wall_offset))
+    driver.fleet.apply(RuntimeSaid("a", driver.now, None, is_last=True))
+    record = driver.sandbox.record()
     assert (from_iso(record.ended_at) - from_iso(record.started_at), record.usage.cpu_mean_cores) == (10, 1)
 
 
 def test_a_minute_frozen_is_one_long_sample_and_no_spike(driver):
     driver.run(3, cores=1)
     driver.run(1, cores=1, seconds=60)
-    assert [each.cpu_used_pct for each in driver.sandbox.history()] == [50] * 4
+    assert [each.cpu_used_pct for each in driver.sandbox.history(driver.wall_offset)] == [50] * 4
     assert driver.sandbox.record().usage.cpu_peak_cores == 1

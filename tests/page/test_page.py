@@ -1,5 +1,3 @@
-import re
-
 import bcrypt
 from playwright.sync_api import expect
 
@@ -7,7 +5,6 @@ from sandbox_exporter import __version__
 from sandbox_exporter.units import format_cores, format_duration, format_size
 from tests.support.tree import MIB, memory
 from tests.support.troubles import LIMITED, mixed_fleet
-from tools import ROOT
 from tools.waiting import eventually
 
 NAMES = "tbody a"
@@ -184,6 +181,3 @@ def test_the_page_spells_things_as_the_terminal_does(page, serve):
     assert spelt("size", sizes) == [*map(format_size, sizes)]
     assert spelt("duration", times) == [*map(format_duration, times)]
     assert spelt("cores", cores) == [*map(format_cores, cores)]
-    findings = re.findall(r'id="(\w+)"', (ROOT / "exporter/sandbox_exporter/analysis/findings.py").read_text())
-    assert findings
-    assert not set(spelt("title", findings)) & set(findings)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import pytest
 from msgspec.structs import replace
 
-from sandbox_exporter.analysis.life import Life
-from sandbox_exporter.config import Thresholds
-from sandbox_exporter.model import UNLIMITED, Ending, Identity, Sample
+from sandbox_exporter.model import UNLIMITED, Sample
+from sandbox_exporter.model.evidence import Statement
 from sandbox_exporter.report.gather import Gathering, Selection
 from sandbox_exporter.units import MIB
+from tests.support.following import followed
 
 STEP_SECONDS, STEPS, RUNS, KILL_SHARE = 0.125, 192, 100, 0.05
 
@@ -91,13 +91,9 @@ WAYS = {
 
 
 def record_of(samples, number):
-    first, *rest = samples
-    life = Life(first, 0)
-    for sample in rest:
-        life.observe(sample)
-    ending = Ending(reason="OOMKilled" if life.oom_kills else "Exited", source="cgroup", message="")
-    found = life.findings(Thresholds())
-    return life.record(Identity(id="a"), uid=str(number), started_at=0, now=life.known.at, found=found, ending=ending)
+    follower = followed(*samples)
+    follower.end(Statement(exit_code=137 if follower.kills else 0, oom=bool(follower.kills)))
+    return replace(follower.record(), uid=str(number))
 
 
 @pytest.mark.parametrize("name", WORKLOADS)

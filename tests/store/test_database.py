@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from sandbox_exporter.clock import Clock
 from sandbox_exporter.config import Bytes, Retention
 from sandbox_exporter.model import Origin, Record
-from sandbox_exporter.store.database import Database, Entry
-from sandbox_exporter.store.recorder import Recorder
+from sandbox_exporter.store.base import Entry, Selection
+from sandbox_exporter.store.server_store import ServerStore
+from sandbox_exporter.store.sqlite import SqliteStore
 
 DAY = 86400
 
@@ -20,7 +21,7 @@ def ended(number, **changes):
 
 @pytest.fixture
 def database(tmp_path):
-    with contextlib.closing(Database.open(str(tmp_path))) as opened:
+    with contextlib.closing(SqliteStore.open(str(tmp_path))) as opened:
         yield opened
 
 
@@ -38,7 +39,7 @@ def test_an_end_is_never_undone_by_a_late_checkpoint(database):
 
 
 async def kept_after_maintenance(folder, retention, clock, change_clock=lambda: None):
-    with contextlib.closing(Recorder(str(folder), retention, clock, lease_name="test")) as recorder:
+    with contextlib.closing(ServerStore(str(folder), retention, clock)) as recorder:
         change_clock()
         await recorder.maintain()
         return (await recorder.call(lambda database: [record.id for record in database.scan()]))[0]
@@ -64,7 +65,7 @@ async def test_past_the_size_cap_the_oldest_go(database, tmp_path):
 
 async def test_a_record_written_while_the_clock_was_behind_is_not_taken_for_old(tmp_path):
     clock = Clock(wall=lambda: 1000 * DAY, monotonic=lambda: 5)
-    with contextlib.closing(Recorder(str(tmp_path), Retention(), clock, lease_name="test")) as recorder:
+    with contextlib.closing(ServerStore(str(tmp_path), Retention(), clock)) as recorder:
         clock.wall = lambda: 0
         recorder.save(ended(1), None)
         clock.wall = lambda: 1000 * DAY
@@ -116,5 +117,5 @@ def test_no_mix_of_filters_reads_records_that_it_does_not_give(database, count):
     for keys in combinations(wanted, count):
         steps = []
         database._db.set_progress_handler(lambda steps=steps: steps.append(1), 1)
-        database.page({key: wanted[key] for key in keys}, limit=5)
+        database.page(Selection({key: wanted[key] for key in keys}), limit=5)
         assert len(steps) < 500, keys

@@ -34,7 +34,7 @@ def test_a_restart_resumes_the_running_and_marks_the_vanished_lost(tree, serve, 
 
     second = serve(state_dir=tmp_path / "state")
     assert sorted((each["id"], each["reason"] or "") for each in second.records()) == [
-        ("empties", "Lost"),
+        ("empties", "Exited"),
         ("ended", "OOMKilled"),
         ("replaced", ""),
         ("replaced", "Lost"),

@@ -12,13 +12,18 @@ import msgspec
 import pytest
 
 from sandbox_exporter.model import Origin, Record
-from sandbox_exporter.store.database import Database, Entry
+from sandbox_exporter.store.base import Entry, Selection
 from sandbox_exporter.store.schema import FORMATS
+from sandbox_exporter.store.sqlite import SqliteStore
 from tests.support import NOBODY
 from tests.support.exporter import cli
 
 OF_A_POD = Record(
-    id="web.main", uid="of-a-pod", phase="running", source=Origin(pod="web", container_id="0123456789abcdef" * 4)
+    id="web.main",
+    uid="of-a-pod",
+    revision=1,
+    phase="running",
+    source=Origin(pod="web", container_id="0123456789abcdef" * 4),
 )
 # How format 1's release writes a record. One of its supervisors may still be running after an upgrade.
 INSERT = """INSERT INTO records (uid, id, pod, container_id, owner, workload, phase, written_at, document)
@@ -44,12 +49,12 @@ def old(request):
 
 def assert_whole(folder, connection):
     stored = json.loads(connection.execute("SELECT document FROM records ORDER BY seq").fetchone()[0])
-    with contextlib.closing(Database.open_existing(folder)) as database:
+    with contextlib.closing(SqliteStore.open_existing(folder)) as database:
         record = database.newest(stored["id"])
         assert_kept(stored, json.loads(msgspec.json.encode(record)))
         assert database.output(record.uid) == b"hello\n"
         assert [database.newest(name) for name in ("web.main", "web", "0123456789abc")] == [OF_A_POD] * 3
-        assert database.page({}, limit=9).records == [OF_A_POD, record]
+        assert database.page(Selection(), limit=9).records == [OF_A_POD, record]
 
 
 def assert_kept(stored, read):
@@ -64,14 +69,14 @@ def test_it_opens_whole_and_takes_writes_from_both_releases(old):
     folder, connection = old
     assert_whole(folder, connection)
     insert(connection, Record(id="by-the-old", uid="old", phase="running"))
-    with contextlib.closing(Database.open(folder)) as database:
+    with contextlib.closing(SqliteStore.open(folder)) as database:
         database.save([Entry(Record(id="by-the-new", uid="new", phase="running"), 0)])
         assert [database.newest(name).uid for name in ("by-the-old", "by-the-new")] == ["old", "new"]
 
 
 def test_many_may_be_first_to_open_it(old):
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda _: Database.open(old[0]).close(), range(8)))
+        list(pool.map(lambda _: SqliteStore.open(old[0]).close(), range(8)))
     assert_whole(*old)
 
 

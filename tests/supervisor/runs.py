@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from sandbox_exporter.cli.main import main
-from sandbox_exporter.store.database import Database
+from sandbox_exporter.store.sqlite import SqliteStore
 from tests.support.exporter import COMMAND, cli, environment
 from tools.waiting import eventually
 
@@ -44,7 +44,7 @@ def exit_code(pid):
 
 def stored(state_dir):
     """Oldest first, as they are on the disk."""
-    if database := Database.open_existing(str(state_dir)):
+    if database := SqliteStore.open_existing(str(state_dir)):
         with contextlib.closing(database):
             return list(database.scan())
     return []

@@ -29,7 +29,7 @@ GIB = 1 << 30
 
 def progress(sandbox_id, **size):
     record = Record(id=sandbox_id, uid=sandbox_id, phase="running", source=Origin(runtime=RUNTIME), size=Size(**size))
-    return Progress(record, Sample(0, "psutil"), Sample(1, "psutil"), 0, (), None)
+    return Progress(record, Sample(0, "psutil"), Sample(1, "psutil"), (), (), None)
 
 
 @settings(max_examples=30)
@@ -67,13 +67,16 @@ def test_progress_that_is_half_written_is_not_read(tmp_path):
     assert folder.progress() is None
 
 
-def test_a_run_that_outlasts_an_upgrade_keeps_its_record_and_has_no_value_misplaced():
-    written = replace(progress("sbx-1"), latest=Sample(1, "cgroup2", cpu_usage=2.5, memory_limit=UNLIMITED))
+def test_a_run_that_outlasts_an_upgrade_keeps_its_readings():
+    written = progress("sbx-1")._replace(latest=Sample(1, "cgroup2", cpu_usage=2.5, memory_limit=UNLIMITED))
     assert unpack(pack(written)) == written
-    elsewhere = msgspec.to_builtins(written)
-    for sample in elsewhere[1:3]:
-        sample.insert(9, 77)  # a field that this release lacks
-    assert unpack(pack(elsewhere)) == replace(written, latest=Sample(1, "cgroup2"))
+    newer = msgspec.msgpack.decode(pack(written))
+    newer[2]["a_later_field"] = 77
+    assert unpack(msgspec.msgpack.encode(newer)) == written
+    by_position = [1, "cgroup2", [], *[None] * 43]  # as formats 1 and 2 have it
+    by_position[10], by_position[18] = 2.5, UNLIMITED
+    older = msgspec.msgpack.encode([written.record, by_position, by_position, 0, [], None])
+    assert unpack(older).latest == written.latest
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ import contextlib
 import time
 
 from sandbox_exporter.model import Record
-from sandbox_exporter.store.database import Database, Entry
+from sandbox_exporter.store.base import Entry
+from sandbox_exporter.store.sqlite import SqliteStore
 from tests.supervisor import runs
 from tests.support.exporter import Exporter
 
@@ -12,7 +13,7 @@ DAY = 86400
 
 
 def keep(runner, count, *, age=0, output=b""):
-    with contextlib.closing(Database.open(str(runner.state))) as database:
+    with contextlib.closing(SqliteStore.open(str(runner.state))) as database:
         for number in range(count):
             database.save([Entry(Record(id=f"old{number}", uid=str(number), phase="terminated"), time.time() - age)])
             database.save_output(str(number), output)

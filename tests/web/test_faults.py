@@ -4,7 +4,7 @@ import contextlib
 import socket
 from types import SimpleNamespace
 
-from sandbox_exporter.fleet.health import Health
+from sandbox_exporter.health import Health
 from sandbox_exporter.web.connections import STALL_SECONDS, Connections
 from tests.support.exporter import descriptor_limit
 from tools.waiting import eventually

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from sandbox_exporter.fleet.events import KEPT_EVENTS, EventLog
+from sandbox_exporter.fleet.fleet import Change
 from sandbox_exporter.memory_budget import MemoryBudget
 from sandbox_exporter.model import Record
+from sandbox_exporter.query.caller import EVERYONE
+from sandbox_exporter.query.event_log import KEPT_EVENTS, EventLog
 from sandbox_exporter.sources.files import Descriptors
 from sandbox_exporter.sources.locate import open_tree
 from tests.support.tree import MIB
@@ -49,10 +51,10 @@ async def test_a_crowd_that_resumes_or_scrapes_at_once_is_served_whole_in_little
 
 async def test_a_burst_longer_than_the_log_reaches_a_reader_and_a_deleted_record_does_not():
     log = EventLog(lambda: asyncio.sleep(0))
-    reader, taken = log.read(None), b""
+    reader, taken = log.read(None, EVERYONE), b""
     await anext(reader)
     for number in range(KEPT_EVENTS + 10):
-        log.add("ended", Record(id="a", uid=str(number), phase="terminated"))
+        log.on_change(Change("ended", None, Record(id="a", uid=str(number), phase="terminated")))
     await log.drained()
     log.forget("7")
     while b'"uid":"%d"' % (KEPT_EVENTS + 9) not in taken[-1000:]:

@@ -8,10 +8,11 @@ import openapi_spec_validator
 import pytest
 import yaml
 
+from sandbox_exporter.app import App
+from sandbox_exporter.cli.serve import backend_of
 from sandbox_exporter.clock import Clock
 from sandbox_exporter.config import Config
-from sandbox_exporter.fleet.monitor import Monitor
-from sandbox_exporter.fleet.scope import Scope
+from sandbox_exporter.runtimes.scope import Scope
 from sandbox_exporter.web import app
 from sandbox_exporter.web.access import Access
 from sandbox_exporter.web.connections import Connections
@@ -36,11 +37,13 @@ def test_it_is_valid_openapi():
 
 
 async def test_it_has_every_route_and_no_other(tree, tmp_path):
-    monitor = Monitor(Scope(cgroupfs=str(tree.root), discover=("*",)), Config(), state_dir=str(tmp_path), clock=Clock())
-    async with monitor.running():
-        health, access = monitor.fleet.health, Access({}, None, loopback=True, allow_anonymous=False)
+    exporter = App(Scope(cgroupfs=str(tree.root), discover=("*",)), Config(), state_dir=str(tmp_path), clock=Clock())
+    async with exporter.running() as node:
+        health, access = exporter.health, Access({}, None, loopback=True, allow_anonymous=False)
         connections = Connections(health, most=9)
-        routes = app.build(monitor, access, connections, Streams(health, connections, most=9), {}).router.routes()
+        routes = app.build(
+            backend_of(exporter, node), access, connections, Streams(health, connections, most=9), {}
+        ).router.routes()
     served = {(route.method, route.resource.canonical) for route in routes}
     assert {each for each in served if each[0] != "HEAD" and not each[1].startswith("/static/")} == OPERATIONS.keys()
 

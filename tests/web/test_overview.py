@@ -6,7 +6,8 @@ import msgspec
 import pytest
 
 from sandbox_exporter import __version__
-from sandbox_exporter.fleet.overview import LATEST_ENDS, Detail, Overview
+from sandbox_exporter.model.overview import Detail, Overview
+from sandbox_exporter.query.overview import LATEST_ENDS
 from tests.support.tree import MIB, cpu_stat, memory, memory_events
 from tests.support.troubles import LIMITED, mixed_fleet
 from tools.waiting import eventually

@@ -12,11 +12,6 @@ from sandbox_exporter.model import Sample
 _NEAR_CAPACITY = 0.9  # from this share of its capacity, the kernel may have reclaimed cache
 
 
-def need_at(sample: Sample) -> int | None:
-    held = sample.memory_unreclaimable
-    return None if held is None else held + (sample.memory_swap or 0)
-
-
 def most_needed_between(earlier: Sample, later: Sample) -> float:
     """Infinite where nothing bounds it.
 

@@ -2,6 +2,7 @@
 
 from sandbox_exporter.analysis.span import between
 from sandbox_exporter.model import Sample, Signal, Snapshot, finite
+from sandbox_exporter.model.sample import why_incomplete
 from sandbox_exporter.units import MIB
 
 LEAST_SPAN_SECONDS = 0.2  # CPU use is a rate, so the very first snapshot waits this long for a second reading
@@ -27,10 +28,11 @@ def snapshot(
     later: Sample,
     unix_time: float,
     *,
-    sampled_peak: int | None = None,
+    peak: tuple[int | None, bool] = (None, False),
     most_needed: int | None = None,
     signal: Signal | None = None,
 ) -> Snapshot:
+    """`peak` is the run's own, and whether that is sampled. Without it, the kernel's is given."""
     span = between(earlier, later)
     cores, cpu_count = span.cores, later.cpu_capacity
     cpu_used, total, used = percent(cores, cpu_count), _mib(later.memory_capacity), _mib(later.memory_usage)
@@ -55,8 +57,8 @@ def snapshot(
         mem_unreclaimable_pct=percent(unreclaimable, later.memory_capacity),
         mem_cache_mib=None if unreclaimable is None else _mib((later.memory_usage or 0) - unreclaimable),
         mem_swap_mib=_mib(later.memory_swap),
-        mem_peak_mib=_mib(sampled_peak if later.memory_peak is None else later.memory_peak),
-        mem_peak_sampled=later.memory_peak is None and sampled_peak is not None,
+        mem_peak_mib=_mib(later.memory_peak if peak[0] is None else peak[0]),
+        mem_peak_sampled=peak[0] is not None and peak[1],
         mem_need_at_most_mib=_mib(most_needed),
         oom_kills=later.oom_kills,
         pressure_cpu_pct=percent(span.per_second(span.cpu_waiting)),
@@ -66,13 +68,3 @@ def snapshot(
         pids_limit=None if pids_limit is None else int(pids_limit),
         autoscale=signal,
     )
-
-
-def why_incomplete(sample: Sample) -> str | None:
-    if None not in (sample.cpu_usage, sample.cpu_capacity, sample.memory_usage, sample.memory_capacity):
-        return None
-    if sample.unreadable:
-        return f"cannot read {', '.join(sample.unreadable)}; check the files' permissions and content"
-    if sample.cpu_usage is None:
-        return "the cgroup has no cpu.stat; name a cgroup v2 folder"
-    return "the cgroup has no memory.current; add +memory to its parent's cgroup.subtree_control"

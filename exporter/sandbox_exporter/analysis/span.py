@@ -1,42 +1,33 @@
 """What a sandbox did between two readings. Every rate and share starts here."""
 
+from operator import attrgetter
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sandbox_exporter.model import Sample
-from sandbox_exporter.units import MIB
-
-_COUNTERS = (
-    "cpu_usage",
-    "cpu_throttled",
-    "cpu_waiting",
-    "cpu_stalled",
-    "memory_waiting",
-    "memory_stalled",
-    "io_waiting",
-    "memory_max_events",
-    "memory_refaults",
-    "oom_kills",
-    "oom_group_kills",
-    "pids_refused",
-    "cpu_quota_usage",
-)
 
 
 class Span(Struct, frozen=True, gc=False):
+    """After the first two, each field is the growth of the counter of that name in `Sample`."""
+
     seconds: float
+    cpu_throttled: float | None  # the sandbox's own part
     cpu_usage: float | None
-    cpu_throttled: float | None
+    cpu_quota_usage: float | None
+    cpu_throttled_elsewhere: float | None
     cpu_waiting: float | None
     cpu_stalled: float | None
     memory_waiting: float | None
     memory_stalled: float | None
-    io_waiting: float | None
+    memory_high_events: float | None
     memory_max_events: float | None
     memory_refaults: float | None
-    oom_kills: float | None
-    oom_group_kills: float | None
+    io_waiting: float | None
+    io_stalled: float | None
+    io_read: float | None
+    io_written: float | None
     pids_refused: float | None
-    cpu_quota_usage: float | None
 
     @property
     def cores(self) -> float | None:
@@ -52,10 +43,17 @@ class Span(Struct, frozen=True, gc=False):
         return lost / (lost + self.cpu_usage) if lost else 0.0
 
 
-def birth(first: Sample, at: float) -> Sample:
-    """The reading that a new cgroup would have given: every counter that it has, at 0."""
-    counters = dict.fromkeys(_COUNTERS, 0) | {"cpu_quota_usage": None if first.cpu_quota_usage is None else 0}
-    return Sample(at, first.source, memory_reclaimed=0, **counters)  # type: ignore[arg-type]
+_COUNTERS = Span.__struct_fields__[2:]
+_counters = attrgetter(*_COUNTERS)
+_BIRTH_UNDER_SHARED_QUOTA = replace(
+    Sample(0, "cgroup2"), **dict.fromkeys((*_COUNTERS, "cpu_throttled", "memory_reclaimed", "oom_kills"), 0)
+)
+_BIRTH = replace(_BIRTH_UNDER_SHARED_QUOTA, cpu_quota_usage=None)
+
+
+def birth(first: Sample) -> Sample:
+    """The reading that a new cgroup would have given: every counter that it has, at 0. Its time means nothing."""
+    return _BIRTH if first.cpu_quota_usage is None else _BIRTH_UNDER_SHARED_QUOTA
 
 
 def growth(earlier: float | None, later: float | None) -> float | None:
@@ -77,10 +75,8 @@ def throttled_between(earlier: Sample, later: Sample) -> float | None:
 
 
 def between(earlier: Sample, later: Sample) -> Span:
-    usage, _, *others = [growth(getattr(earlier, name), getattr(later, name)) for name in _COUNTERS]
-    return Span(later.at - earlier.at, usage, throttled_between(earlier, later), *others)
-
-
-def is_freeing(earlier: Sample, later: Sample) -> bool:
-    """A large victim of an OOM kill takes seconds to hand back its memory."""
-    return (later.memory_usage or 0) < (earlier.memory_usage or 0) - MIB
+    if later.cpu_throttled_elsewhere and earlier.cpu_throttled_elsewhere is None:  # it is unset until there is some
+        earlier = replace(earlier, cpu_throttled_elsewhere=0)
+    return Span(
+        later.at - earlier.at, throttled_between(earlier, later), *map(growth, _counters(earlier), _counters(later))
+    )

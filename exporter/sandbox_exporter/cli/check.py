@@ -5,7 +5,7 @@ import argparse
 from sandbox_exporter.analysis.findings import worst_rank
 from sandbox_exporter.cli import options
 from sandbox_exporter.cli.json_output import print_json
-from sandbox_exporter.inspection import inspect
+from sandbox_exporter.follower import check
 from sandbox_exporter.model import SEVERITIES
 from sandbox_exporter.sources.locate import locate
 
@@ -27,8 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    thresholds = options.config(args).thresholds
-    record, sample = inspect(locate(args.cgroupfs, args.procfs, args.cgroup, args.pid), thresholds)
+    record, sample = check(locate(args.cgroupfs, args.procfs, args.cgroup, args.pid), options.config(args))
     if args.json:
         print_json(record)
     else:

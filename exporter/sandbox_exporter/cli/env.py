@@ -7,7 +7,6 @@ import time
 from sandbox_exporter.analysis.threads import needs_caps, thread_caps
 from sandbox_exporter.cli import options
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.inspection import read
 from sandbox_exporter.sources.locate import locate
 from sandbox_exporter.sources.procfs import host_cpus
 
@@ -19,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    sample = read(locate(args.cgroupfs, args.procfs, args.cgroup, args.pid), time.monotonic())
+    sample = locate(args.cgroupfs, args.procfs, args.cgroup, args.pid).read(time.monotonic())
     if sample.cpu_capacity is None:
         raise UserError(f"cannot read {', '.join(sample.unreadable)}; check the files' permissions and content")
     if not needs_caps(sample, sample.cpu_capacity, host_cpus()):

@@ -34,6 +34,11 @@ def config(args: argparse.Namespace) -> Config:
     return yaml_file.load(args.config_file, Config)
 
 
+def add_node_name(parser: argparse.ArgumentParser) -> None:
+    text = "this machine's name in records (default: $NODE_NAME, else the host name)"
+    parser.add_argument("--node-name", metavar="NAME", default=os.environ.get("NODE_NAME"), help=text)
+
+
 def add_state_dir(parser: argparse.ArgumentParser) -> None:
     home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     parser.add_argument(

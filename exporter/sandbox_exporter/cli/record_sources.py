@@ -1,6 +1,7 @@
 """Where `sandboxes` finds records: an exporter, or the state folder."""
 
 import contextlib
+import sys
 import time
 from collections.abc import Iterator, Mapping
 
@@ -8,10 +9,12 @@ from sandbox_exporter.client import Client, sandbox_path
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import Record
 from sandbox_exporter.sources.procfs import boot_id
-from sandbox_exporter.store.database import NOT_ERASED, Database
-from sandbox_exporter.store.leases import mark_lost
+from sandbox_exporter.store.base import Selection
+from sandbox_exporter.store.leases import abandoned, as_lost, mark_lost
+from sandbox_exporter.store.sqlite import NOT_ERASED, SqliteStore, describe_damage
 from sandbox_exporter.supervisor.folder import NOT_A_RUN, POLL_SECONDS, RunFolder, Runs, is_run
 from sandbox_exporter.supervisor.sweep import sweep
+from sandbox_exporter.watch.cgroup_keys import is_there
 
 _LONGEST_WAIT_SECONDS = 20
 
@@ -49,15 +52,16 @@ class FromExporter:
 class FromFolder:
     def __init__(self, state_dir: str) -> None:
         self._runs = Runs(state_dir)
-        database = Database.open_existing(state_dir)
-        self._database = database or Database(":memory:")
+        self._lost: dict[str, Record] = {}  # by uid
+        database = SqliteStore.open_existing(state_dir)
+        self._database = database or SqliteStore(":memory:")
         if database:
             self._settle()
 
     def records(self, filters: Mapping[str, str]) -> Iterator[Record]:
         cursor = None
         while True:
-            records, cursor = self._database.page(filters, limit=200, cursor=cursor)
+            records, cursor = self._database.page(Selection(filters), limit=200, cursor=cursor)
             yield from map(self._current, records)
             if cursor is None:
                 return
@@ -92,11 +96,14 @@ class FromFolder:
         if record.phase != "terminated":
             raise UserError(f"{record.id} is still running; only an ended record can be deleted")
         erased = self._database.delete(record.uid)
-        self._runs.ring(deleted=True)
+        self._runs.signal_change(deleted=True)
         if not erased:
             raise UserError(NOT_ERASED)
 
     def close(self) -> None:
+        self._database.set_damaged_aside()
+        if count := len(self._database.damaged):
+            print(f"sandbox-exporter: {describe_damage(count, self._database.path)}", file=sys.stderr)
         self._database.close()
 
     def _folder(self, record: Record) -> RunFolder:
@@ -106,14 +113,11 @@ class FromFolder:
 
     def _current(self, record: Record) -> Record:
         progress = self._folder(record).progress() if is_run(record) and not record.reason else None
-        return progress.record if progress else record
+        return progress.record if progress else record if record.reason else self._lost.get(record.uid, record)
 
     def _settle(self) -> None:
         sweep(self._database, self._runs)
-        mark_lost(self._database, self._runs.state_dir, _still_runs)
-
-
-def _still_runs(cgroup_key: str) -> bool:
-    from sandbox_exporter.fleet.cgroups import CgroupKeys  # slow to import, and needed only while `serve` is down
-
-    return CgroupKeys(boot_id("/proc")).still_runs(cgroup_key)
+        mark_lost(self._database, self._runs.state_dir)
+        # The next `serve` may learn how these ended, so they are only shown as lost.
+        left = abandoned(self._database, self._runs.state_dir, lambda key: is_there(key, boot_id("/proc")))
+        self._lost = {entry.record.uid: as_lost(entry) for entry in left}

@@ -9,15 +9,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import TypeVar
 
-import msgspec
-
 from sandbox_exporter.cli import options
 from sandbox_exporter.cli.json_output import print_json
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.report.gather import Gathering, Selection, with_twins
 from sandbox_exporter.report.layout import look_alikes, missing_inputs
 from sandbox_exporter.report.result import Report
-from sandbox_exporter.store.database import Database
+from sandbox_exporter.store.sqlite import SqliteStore, describe_damage
 from sandbox_exporter.text import from_path, printable
 from sandbox_exporter.units import parse_duration
 
@@ -120,7 +118,7 @@ def _read_exporter(gathering: Gathering, url: str) -> None:
 
 
 def _read_state(gathering: Gathering, state_dir: str, *, whole: bool) -> None:
-    database = Database.open_existing(state_dir)
+    database = SqliteStore.open_existing(state_dir)
     if database is None:
         if whole:
             gathering.read_records(from_path(state_dir), ())
@@ -131,7 +129,9 @@ def _read_state(gathering: Gathering, state_dir: str, *, whole: bool) -> None:
                 gathering.read_records(from_path(state_dir), _watched(database.scan(), "the state folder"))
             else:
                 gathering.join(lambda name: database.with_id(name) or filter(None, [database.newest(name)]))
-    except (sqlite3.Error, msgspec.DecodeError) as error:
+            if database.damaged:
+                _say(f"sandbox-exporter: {describe_damage(len(database.damaged), database.path)}")
+    except sqlite3.Error as error:
         raise UserError(f"cannot read {database.path}: {error}; give another --state-dir") from error
 
 

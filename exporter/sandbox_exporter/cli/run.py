@@ -39,6 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-q", "--quiet", action="store_true", help="print no summary")
     add("--no-thread-caps", action="store_true", help="do not cap tools' threads at the CPU limit")
     add("--no-cgroup", action="store_true", help="leave cgroups alone, and measure the processes")
+    options.add_node_name(parser)
     options.add_config(parser)
     options.add_state_dir(parser)
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
@@ -99,6 +100,7 @@ def _job(args: argparse.Namespace) -> Job:
         use_cgroup=not args.no_cgroup,
         detached=args.detach,
         record_file=args.record,
+        node=args.node_name,
     )
 
 

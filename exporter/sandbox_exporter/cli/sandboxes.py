@@ -17,8 +17,8 @@ from sandbox_exporter.cli import options
 from sandbox_exporter.cli.json_output import print_json, print_json_list
 from sandbox_exporter.cli.record_sources import FromExporter, FromFolder
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.model import PHASES, REASONS, Record
-from sandbox_exporter.store.database import FILTERS
+from sandbox_exporter.model import CAUSES, PHASES, REASONS, Record
+from sandbox_exporter.store.base import FILTERS
 from sandbox_exporter.text import from_path, printable, spelt_as_in
 from sandbox_exporter.units import format_duration, parse_duration
 
@@ -55,6 +55,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--url", action="append", default=[], help="ask this exporter, and not the state folder; repeatable")
     add("--owner", type=from_path)
     add("--workload", type=from_path)
+    add("--task", type=from_path)
+    add("--node", type=from_path)
+    add("--cause", choices=CAUSES, type=str.lower, metavar="CAUSE", help=f"one of {', '.join(CAUSES)}")
     add("--phase", choices=PHASES, type=str.lower)
     add("--reason", choices=REASONS, type=lambda text: spelt_as_in(REASONS, text) or text)
     add("--limit", metavar="N", type=options.quantity(_limit), default=50, help="0 for all (default: 50)")

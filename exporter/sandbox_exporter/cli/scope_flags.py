@@ -5,9 +5,9 @@ import os
 
 from sandbox_exporter.cli import options
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.fleet.scope import Scope
 from sandbox_exporter.runtimes.naming import Selectors
 from sandbox_exporter.runtimes.pod_watch import SERVICE_ACCOUNT
+from sandbox_exporter.runtimes.scope import Scope
 
 
 def add_scope(parser: argparse.ArgumentParser) -> argparse._MutuallyExclusiveGroup:
@@ -21,6 +21,7 @@ def add_scope(parser: argparse.ArgumentParser) -> argparse._MutuallyExclusiveGro
         help="many sandboxes: kubernetes, docker, podman, auto, or a glob under the cgroup root; repeatable",
     )
 
+    options.add_node_name(parser)
     add = parser.add_argument_group("with --discover").add_argument
     add("--pod-uid", metavar="UID", help="this pod only, as a sidecar")
     for flag, metavar, text in (
@@ -30,7 +31,6 @@ def add_scope(parser: argparse.ArgumentParser) -> argparse._MutuallyExclusiveGro
         ("--docker.socket", "PATH", "Docker's or Podman's socket, for names and exit codes"),
     ):
         add(flag, metavar=metavar, action="append", default=[], help=f"{text}; repeatable")
-    add("--node-name", metavar="NAME", default=os.environ.get("NODE_NAME"), help="default: $NODE_NAME")
     add("--path.logs", dest="logs", metavar="DIR", default="/var/log", help="the kubelet's (default: /var/log)")
     add("--path.service-account", dest="account", metavar="DIR", default=SERVICE_ACCOUNT, help="for the pod watch")
     return selectors

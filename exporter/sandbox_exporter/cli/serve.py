@@ -8,13 +8,19 @@ import os
 import signal
 
 from sandbox_exporter import __version__
+from sandbox_exporter.app import App
 from sandbox_exporter.cli import options, scope_flags
 from sandbox_exporter.clock import Clock
-from sandbox_exporter.fleet.monitor import Monitor
+from sandbox_exporter.exposition.render import Exposition
 from sandbox_exporter.hosts import is_loopback
+from sandbox_exporter.query.caller import EVERYONE
+from sandbox_exporter.query.overview import Viewer
+from sandbox_exporter.query.queries import Node, Queries
+from sandbox_exporter.supervisor.folder import Runs
 from sandbox_exporter.text import printable
 from sandbox_exporter.web.access import Access
-from sandbox_exporter.web.server import Address, serving
+from sandbox_exporter.web.app import Backend
+from sandbox_exporter.web.server import Address, ClientLimits, serving
 
 EXAMPLE = "sandbox-exporter serve --discover docker --docker.socket /var/run/docker.sock"
 
@@ -39,6 +45,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--web.allow-anonymous", dest="anonymous", action="store_true", help="listen beyond loopback with no token")
 
 
+def backend_of(app: App, node: Node) -> Backend:
+    exposition = Exposition(node, app.config.quotas, app.machine, app.health)
+    runs = Runs(node.store.state_dir or "")
+    return Backend(Queries(node, EVERYONE), Viewer(node, EVERYONE), exposition, runs, app.health, app.on_tick)
+
+
 async def _serve(args: argparse.Namespace) -> None:
     address: Address = args.address
     web_config = None
@@ -47,13 +59,14 @@ async def _serve(args: argparse.Namespace) -> None:
 
         web_config = WebConfig(args.web_config)
     access = Access(os.environ, web_config, loopback=is_loopback(address.host), allow_anonymous=args.anonymous)
-    monitor = Monitor(scope_flags.scope(args), options.config(args), state_dir=args.state_dir, clock=Clock())
+    app = App(scope_flags.scope(args), options.config(args), state_dir=args.state_dir, clock=Clock())
+    limits = ClientLimits(app.config.caps.streams, app.descriptors.reserved, app.memory_budget)
     with address.bind() as listener:
-        async with monitor.running(), serving(monitor, listener, access, web_config):
+        async with app.running() as node, serving(backend_of(app, node), listener, access, web_config, limits):
             gc.freeze()  # the modules and the first fleet need never be scanned again
             scheme = "https" if web_config and web_config.ssl_context else "http"
             url = f"{scheme}://{Address(*listener.getsockname()[:2])}"
-            log.info("version %s serves %s at %s", __version__, printable(monitor.describe()), url)
+            log.info("version %s serves %s at %s", __version__, printable(app.describe()), url)
             await asyncio.Future()
 
 

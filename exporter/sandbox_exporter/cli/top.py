@@ -4,7 +4,6 @@ import argparse
 import asyncio
 import contextlib
 import logging
-import os
 import sys
 import threading
 import urllib.parse
@@ -12,14 +11,16 @@ from collections.abc import AsyncIterator
 from concurrent.futures import Future
 from typing import TypeVar
 
+from sandbox_exporter.app import TICK_SECONDS, App
 from sandbox_exporter.cli import options, scope_flags, terminal, top_table
 from sandbox_exporter.cli.top_screen import Screen
 from sandbox_exporter.cli.top_session import Feed, interact
 from sandbox_exporter.client import Client, Refused
 from sandbox_exporter.clock import Clock
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.fleet.monitor import TICK_SECONDS, Monitor
-from sandbox_exporter.fleet.overview import Detail, Overview, Viewer
+from sandbox_exporter.model.overview import Detail, Overview
+from sandbox_exporter.query.caller import EVERYONE
+from sandbox_exporter.query.overview import Viewer
 
 T = TypeVar("T")
 
@@ -74,14 +75,11 @@ async def _feed(args: argparse.Namespace, *, once: bool) -> AsyncIterator[Feed]:
             raise UserError("with --url, the exporter's own flags say what is watched; narrow it with --filter")
         yield _Remote(args.url)
         return
-    # Nothing can be made under the null device, so the records stay in memory and no file is left behind.
-    logging.getLogger("sandbox_exporter.store").setLevel(logging.CRITICAL)
-    monitor = Monitor(scope_flags.scope(args), options.config(args), state_dir=os.devnull, clock=Clock())
-    async with monitor.running():
+    async with App(scope_flags.scope(args), options.config(args), state_dir=None, clock=Clock()).running() as node:
         if once:
             await asyncio.sleep(1.1 * TICK_SECONDS)  # CPU use is a rate
-            await monitor.refresh()
-        yield Viewer(monitor)
+            await node.refresh_all()
+        yield Viewer(node, EVERYONE)
 
 
 async def _top(args: argparse.Namespace) -> None:

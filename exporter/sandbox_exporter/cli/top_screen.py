@@ -11,8 +11,8 @@ from rich.text import Text
 from sandbox_exporter.cli import terminal
 from sandbox_exporter.cli.terminal import plain
 from sandbox_exporter.cli.top_table import SORTS, Choice, Layout, mark, share, short_size
-from sandbox_exporter.fleet.overview import Concern, Detail, Overview, Row
 from sandbox_exporter.model import Snapshot
+from sandbox_exporter.model.overview import Concern, Detail, Overview, Row
 from sandbox_exporter.text import printable
 from sandbox_exporter.units import MIB, format_cores, format_size
 

@@ -14,10 +14,10 @@ from typing import Protocol
 from rich.console import Console
 from rich.control import Control
 
+from sandbox_exporter.app import TICK_SECONDS
 from sandbox_exporter.cli.top_screen import Screen
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.fleet.monitor import TICK_SECONDS
-from sandbox_exporter.fleet.overview import Detail, Overview
+from sandbox_exporter.model.overview import Detail, Overview
 
 _PATIENCE_SECONDS = 3
 _KEY = re.compile(r"\x1b[\[O][0-9;]*[A-Za-z~]|.", re.DOTALL)

@@ -7,8 +7,8 @@ from rich.text import Text
 
 from sandbox_exporter.cli import terminal
 from sandbox_exporter.cli.terminal import UNKNOWN, plain
-from sandbox_exporter.fleet.overview import Row
 from sandbox_exporter.model import Severity
+from sandbox_exporter.model.overview import Row
 from sandbox_exporter.text import printable
 
 # None keeps the server's order.

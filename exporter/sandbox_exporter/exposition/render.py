@@ -1,12 +1,11 @@
-"""Renders the table of metrics as Prometheus text or OpenMetrics.
+"""Renders the sandboxes' and the workloads' metrics as Prometheus text or OpenMetrics.
 
 A client library costs about 6 µs a series. Here each label string is prepared once, and a whole family's numbers are
 formatted by one call and joined by another. A property test has the library's parser read the result back.
 """
 
-import platform
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from operator import attrgetter
 from typing import Any
@@ -14,13 +13,15 @@ from typing import Any
 import msgspec
 from msgspec.structs import astuple, replace
 
-from sandbox_exporter import __version__
+from sandbox_exporter.config import Quota
 from sandbox_exporter.exposition import table
+from sandbox_exporter.exposition.own_metrics import Families, OwnMetrics
 from sandbox_exporter.exposition.table import Group, Metric
-from sandbox_exporter.fleet.monitor import Monitor
 from sandbox_exporter.fleet.sandbox import Sandbox
-from sandbox_exporter.fleet.totals import WorkloadTotals
-from sandbox_exporter.model import Sample
+from sandbox_exporter.health import Health
+from sandbox_exporter.model import Record, Sample
+from sandbox_exporter.query.queries import Node
+from sandbox_exporter.sources.machine import Machine
 
 # JSON's numbers are valid in both formats, and it writes None and infinity alike as null: no series.
 _encode = msgspec.json.Encoder().encode
@@ -52,9 +53,7 @@ def lines(name: str, labels: Sequence[bytes], values: Sequence[object], extra: s
         numbers = [number for number in numbers if number != b"null"]
         if not numbers:
             return b""
-    opening, closing = f"\n{name}{{".encode(), f"{',' if extra and labels[0] else ''}{extra}}} ".encode()
-    if not (labels[0] or extra):
-        opening, closing = opening[:-1], b" "
+    opening, closing = f"\n{name}{{".encode(), f"{',' if extra else ''}{extra}}} ".encode()
     parts = [opening, b"", closing, b""] * len(numbers)
     parts[1::4], parts[3::4] = labels, numbers
     parts[0] = opening[1:]
@@ -104,34 +103,61 @@ def _histogram_template(name: str, buckets: tuple[float, ...]) -> bytes:
     return "".join([*rows, f"{name}_count{{\0}} %d\n{name}_sum{{\0}} %r\n"]).encode()
 
 
+class Exposition:
+    """Makes the pages of one exporter."""
+
+    def __init__(self, node: Node, quotas: Mapping[str, Quota], machine: Machine, health: Health) -> None:
+        self._node = node
+        self._own = OwnMetrics(machine, health, is_sidecar=node.is_sidecar)
+        self._quotas = _Rows([label_text({"owner": owner}) for owner in quotas], _plain(quotas))
+        self._sandbox_labels: dict[str, tuple[bytes, bytes]] = {}  # by uid
+        self._workload_labels: dict[tuple[str, str], bytes] = {}
+
+    async def page(self) -> "Page":
+        """From a fresh reading of every sandbox."""
+        await self._node.refresh_all()
+        fleet, known, named = self._node.fleet, self._sandbox_labels, self._workload_labels
+        exposed, workloads = fleet.series.exposed.values(), fleet.totals.workloads
+        self._sandbox_labels = {each.uid: known.get(each.uid) or _sandbox_labels(each) for each in exposed}
+        self._workload_labels = {
+            key: named.get(key) or label_text({"owner": key[0], "workload": key[1]}) for key in workloads
+        }
+        totals = _Rows(list(self._workload_labels.values()), list(workloads.values()))
+        return Page(exposed, self._sandbox_labels, totals, self._quotas, self._own.now())
+
+
 class Page:
     """One scrape. The sandboxes and their samples are taken here, so the fleet may move on during the rendering."""
 
-    def __init__(self, monitor: Monitor) -> None:
-        fleet, config = monitor.fleet, monitor.config
+    def __init__(
+        self,
+        exposed: Iterable[Sandbox],
+        labels: Mapping[str, tuple[bytes, bytes]],
+        totals: _Rows,
+        quotas: _Rows,
+        own: Families,
+    ) -> None:
         live: list[Sandbox] = []
         ended: list[Sandbox] = []
-        for sandbox in fleet.shelf.exposed.values():
-            (live if sandbox.emptied_at is None else ended).append(sandbox)
-            if sandbox.labels is None:
-                sandbox.labels, sandbox.info_labels = _sandbox_labels(sandbox)
-        self._everyone = live + ended
-        self._ended = [sandbox for sandbox in ended if sandbox.final]
-        live_labels, all_labels = [each.labels or b"" for each in live], [each.labels or b"" for each in self._everyone]
-        live_samples = [each.latest for each in live]
-        all_samples = live_samples + [_last_reading(each) for each in ended]
-        workloads = list(fleet.totals.workloads.values())
+        for sandbox in exposed:
+            (live if sandbox.emptied is None else ended).append(sandbox)
+        everyone = live + ended
+        all_labels = [labels[each.uid][0] for each in everyone]
+        live_labels, live_samples = all_labels[: len(live)], [each.latest for each in live]
+        self._own = own
+        self._info = [labels[each.uid][1] for each in everyone]
+        self._ends = [_end_labels(labels[each.uid][0], each.final) for each in ended if each.final]
         # Each group's rows, and those of its metrics that outlive a sandbox.
         self._groups: list[tuple[Group, _Rows, _Rows | None]] = [
-            (table.READINGS, _Rows(live_labels, live_samples), _Rows(all_labels, all_samples)),
-            (table.STATE, _Rows(live_labels, live), _Rows(all_labels, self._everyone)),
-            (table.FLEET, _Rows(list(map(_workload_labels, workloads)), workloads), None),
-            (table.QUOTAS, _Rows([label_text({"owner": o}) for o in config.quotas], _plain(config.quotas)), None),
-            (table.HOST, _Rows([b""], [monitor.machine.host()]), None),
-            (table.EXPORTER, _Rows([b""], [monitor.health()]), None),
+            (
+                table.READINGS,
+                _Rows(live_labels, live_samples),
+                _Rows(all_labels, [*live_samples, *map(_last_reading, ended)]),
+            ),
+            (table.STATE, _Rows(live_labels, live), _Rows(all_labels, everyone)),
+            (table.FLEET, totals, None),
+            (table.QUOTAS, quotas, None),
         ]
-        mode = "sidecar" if monitor.scope.is_sidecar else "node"
-        self._build = label_text({"version": __version__, "python": platform.python_version(), "mode": mode})
 
     def parts(self, *, openmetrics: bool) -> Iterator[bytes]:
         last = None
@@ -140,16 +166,10 @@ class Page:
                 last = metric
                 yield _header(metric.name, metric.kind, metric.help, openmetrics)
             yield series
-        if openmetrics:
-            yield b"# EOF\n"
+        yield self._own.text(openmetrics=openmetrics)  # which has OpenMetrics' last line
 
     def _all_series(self) -> Iterator[tuple[Metric, bytes]]:
-        reasons = [b'%b,reason="%b"' % (each.labels or b"", str(each.record().reason).encode()) for each in self._ended]
-        for metric, labels in (
-            (table.INFO, [each.info_labels for each in self._everyone]),
-            (table.ENDED, reasons),
-            (table.BUILD_INFO, [self._build]),
-        ):
+        for metric, labels in ((table.INFO, self._info), (table.ENDED, self._ends)):
             for some in _Rows(labels, labels).slices(_SERIES_AT_ONCE):
                 yield metric, lines(metric.name, some.labels, [1] * len(some.labels))
         for group, rows, lasting in self._groups:
@@ -176,7 +196,7 @@ def _last_reading(sandbox: Sandbox) -> Sample:
     return replace(
         sample,
         cpu_usage=life.cpu_seconds and max(sample.cpu_usage or 0, life.cpu_seconds),
-        oom_kills=life.oom_kills and max(sample.oom_kills or 0, life.oom_kills),
+        oom_kills=sandbox.oom_kills and max(sample.oom_kills or 0, sandbox.oom_kills),
     )
 
 
@@ -192,6 +212,10 @@ def _sandbox_labels(sandbox: Sandbox) -> tuple[bytes, bytes]:
     return label_text(common), label_text(common | info)
 
 
-def _workload_labels(totals: WorkloadTotals) -> bytes:
-    totals.labels = totals.labels or label_text({"owner": totals.owner, "workload": totals.workload})
-    return totals.labels
+def _end_labels(labels: bytes, record: Record) -> bytes:
+    return labels + _reason_labels(record.reason, record.cause)
+
+
+@cache
+def _reason_labels(reason: str | None, cause: str | None) -> bytes:
+    return b"," + label_text({"reason": reason, "cause": cause})

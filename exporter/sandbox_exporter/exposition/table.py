@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from sandbox_exporter.fleet import totals
-from sandbox_exporter.model import REASONS
+from sandbox_exporter.model import CAUSES, REASONS
 
 
 class Metric(Struct, frozen=True):
@@ -42,12 +42,17 @@ READINGS = Group("Per sandbox: readings", _PER_SANDBOX, (
     Metric("sandbox_cpu_throttled_seconds_total", "cpu_throttled", "Time waiting for that quota, summed over CPUs."),
     Metric("sandbox_cpu_quota_usage_seconds_total", "cpu_quota_usage",
            "CPU time of all that share the quota. Only where an ancestor owns it."),
+    Metric("sandbox_cpu_throttled_elsewhere_seconds_total", "cpu_throttled_elsewhere",
+           "The most that other quotas, inside it or above it, add to its throttled time. Only where there is some."),
+    Metric("sandbox_frozen", "frozen", "1 while it is paused, as by `docker pause`."),
     Metric("sandbox_memory_usage_bytes", "memory_usage", "Memory in use, page cache included."),
     Metric("sandbox_memory_working_set_bytes", "memory_working_set", "Usage less inactive page cache."),
     Metric("sandbox_memory_unreclaimable_bytes", "memory_unreclaimable",
            "Usage less page cache and reclaimable slab: what counts towards an OOM kill."),
     Metric("sandbox_memory_anon_bytes", "memory_anon", "Anonymous memory: heaps and stacks."),
     Metric("sandbox_memory_file_bytes", "memory_file", "Page cache, with tmpfs and shared memory."),
+    Metric("sandbox_memory_shared_bytes", "memory_shared", "Shared memory and files in tmpfs, such as /dev/shm."),
+    Metric("sandbox_memory_high_bytes", "memory_high", "Its memory.high, past which the kernel slows it down."),
     Metric("sandbox_memory_swap_bytes", "memory_swap", "Swap in use."),
     Metric("sandbox_memory_limit_bytes", "memory_limit", "The tightest memory limit at or above the cgroup.",
            lingers=True),
@@ -88,7 +93,7 @@ STATE = Group("Per sandbox: state", _PER_SANDBOX, (
 ))
 INFO = Metric("sandbox_info", "", "1, with what is known of its origin, and `label_NAME` for each exported label.",
               ("runtime", "source", "namespace", "pod", "container"))
-ENDED = Metric("sandbox_ended", "", "1 once it has ended.", ("reason",))
+ENDED = Metric("sandbox_ended", "", "1 once it has ended. It has a `cause` where one is known.", ("reason", "cause"))
 
 # Attributes of `fleet.totals.WorkloadTotals`.
 FLEET = Group("Per workload, with the sandboxes that no scrape saw", ("owner", "workload"), (
@@ -96,13 +101,22 @@ FLEET = Group("Per workload, with the sandboxes that no scrape saw", ("owner", "
     Metric("sandbox_fleet_started_total", "started", "Sandboxes seen to run, those found at start-up included."),
     Metric("sandbox_fleet_ended_total", {reason: f"ended.{reason}" for reason in REASONS},
            "Sandboxes that ended.", ("reason",)),
+    Metric("sandbox_fleet_ended_by_cause_total", {cause: f"ended_by_cause.{cause}" for cause in CAUSES},
+           "Ends whose cause is known. A cause has no series until it has occurred.", ("cause",)),
+    Metric("sandbox_fleet_oom_kills_by_cause_total",
+           {cause: f"kills_by_cause.{cause}" for cause in totals.KILL_CAUSES},
+           "Kills, by whose memory ran out, where that is known. A cause has no series until it has occurred.",
+           ("cause",)),
     Metric("sandbox_fleet_oom_kills_total", "oom_kills", "Processes killed for lack of memory."),
     Metric("sandbox_fleet_oom_child_kills_total", "oom_child_kills", "Those kills that the sandbox outlived."),
     Metric("sandbox_fleet_cpu_usage_seconds_total", "cpu_usage", "CPU time used."),
     Metric("sandbox_fleet_cpu_throttled_seconds_total", "cpu_throttled",
            "Time waiting for quota. A shared quota's is split by CPU time, so it counts once."),
-    Metric("sandbox_fleet_allocated_cores", "allocated_cores", "The CPU limits of running sandboxes, summed."),
-    Metric("sandbox_fleet_allocated_bytes", "allocated_bytes", "The memory limits of running sandboxes, summed."),
+    Metric("sandbox_fleet_memory_stalled_seconds_total", "memory_stalled", "Time that sandboxes waited for memory."),
+    Metric("sandbox_fleet_allocated_cores", "allocated_cores",
+           "The CPU limits of running sandboxes, summed. A shared one counts once."),
+    Metric("sandbox_fleet_allocated_bytes", "allocated_bytes",
+           "The memory limits of running sandboxes, summed. A shared one counts once."),
     Metric("sandbox_fleet_lifetime_seconds", "lifetime", "How long ended sandboxes ran.",
            buckets=totals.LIFETIME_BUCKETS),
     Metric("sandbox_fleet_memory_peak_bytes", "memory_peak", "Peak memory of ended sandboxes, page cache included.",
@@ -133,11 +147,8 @@ HOST = Group("The host", (), (
     Metric("sandbox_host_network_sent_bytes_total", "network_sent", "Bytes sent, likewise."),
 ))
 
-# Attributes of `fleet.health.Health`.
+# Attributes of `health.Health`.
 EXPORTER = Group("The exporter", (), (
-    Metric("sandbox_exporter_start_time_seconds", "started_at", "When the exporter started, in Unix time."),
-    Metric("sandbox_exporter_cpu_usage_seconds_total", "cpu_usage", "CPU time that it used."),
-    Metric("sandbox_exporter_resident_memory_bytes", "resident_memory", "Its resident memory."),
     Metric("sandbox_exporter_oom_blind_sandboxes", "oom_blind", "Running sandboxes whose OOM kills cannot be read."),
     Metric("sandbox_exporter_polled_paths", "polled_paths", "Files and folders polled for want of an inotify watch."),
     Metric("sandbox_exporter_inotify_overflows_total", "overflows", "Times that the kernel dropped notices."),
@@ -152,8 +163,25 @@ EXPORTER = Group("The exporter", (), (
     Metric("sandbox_exporter_records_writable", "records_writable", "1 while records reach the disk, else 0."),
     Metric("sandbox_exporter_record_write_errors_total", "record_write_errors", "Failed writes of records."),
     Metric("sandbox_exporter_databases_set_aside_total", "databases_set_aside", "Corrupt databases set aside."),
+    Metric("sandbox_exporter_records_set_aside_total", "records_set_aside", "Damaged records set aside."),
+    Metric("sandbox_exporter_unfound_containers", "unfound_containers",
+           "Containers that the runtime says are running, but whose cgroups were not found."),
+    Metric("sandbox_exporter_hub_backlog_records", "hub_backlog",
+           "Records that are new or changed, and that the hub has yet to take. Only with --hub.url."),
     Metric("sandbox_exporter_streams", "streams", "Open streams and waits."),
     Metric("sandbox_exporter_clients_dropped_total", "clients_dropped", "Clients refused at a cap or dropped as slow."),
+))
+# Fields of `exposition.own_metrics.OwnProcess`.
+PROCESS = Group("The exporter's process", (), (
+    Metric("sandbox_exporter_start_time_seconds", "started_at", "When the exporter started, in Unix time."),
+    Metric("sandbox_exporter_cpu_usage_seconds_total", "cpu_usage", "CPU time that it used."),
+    Metric("sandbox_exporter_resident_memory_bytes", "resident_memory", "Its resident memory."),
+    Metric("process_start_time_seconds", "started_at", "When the exporter started, under the standard name."),
+    Metric("process_cpu_seconds_total", "cpu_usage", "Its CPU time, under the standard name."),
+    Metric("process_resident_memory_bytes", "resident_memory", "Its resident memory, under the standard name."),
+    Metric("process_virtual_memory_bytes", "virtual_memory", "Its virtual memory."),
+    Metric("process_open_fds", "open_descriptors", "Its open files."),
+    Metric("process_max_fds", "most_descriptors", "How many files it may have open."),
 ))
 BUILD_INFO = Metric("sandbox_exporter_build_info", "",
                     "1. The `mode` is `sidecar` where the exporter watches one sandbox or pod, else `node`.",
@@ -168,4 +196,5 @@ GROUPS = (
     QUOTAS,
     HOST,
     Group(EXPORTER.title, (), (BUILD_INFO, *EXPORTER.metrics)),
+    PROCESS,
 )

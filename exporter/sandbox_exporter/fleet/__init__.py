@@ -1,1 +1,1 @@
-"""Live sandboxes over time: the tick, kernel events, ends, totals and history."""
+"""The state of every sandbox. Only this package changes it, and it needs no file, socket or clock."""

@@ -1,200 +1,215 @@
-"""The sandboxes of one exporter, from the first sight of each to its record."""
+"""The one owner of every sandbox's state. It takes events, and tells its subscribers what has changed."""
 
-import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from sandbox_exporter.analysis import endings
-from sandbox_exporter.analysis.life import named
-from sandbox_exporter.clock import Clock, from_iso
+from sandbox_exporter.analysis import kills
 from sandbox_exporter.config import Config
-from sandbox_exporter.fleet.accounts import Counts
-from sandbox_exporter.fleet.events import EventLog, Kind
-from sandbox_exporter.fleet.health import Health
-from sandbox_exporter.fleet.inquiries import Inquiries
-from sandbox_exporter.fleet.sandbox import Sandbox
-from sandbox_exporter.fleet.shelf import Shelf, is_suffixed
-from sandbox_exporter.fleet.totals import Totals, WorkloadTotals
-from sandbox_exporter.model import Identity, Record
-from sandbox_exporter.runtimes.naming import Namer
-from sandbox_exporter.store.database import Entry
-from sandbox_exporter.store.leases import as_lost
-from sandbox_exporter.store.recorder import Recorder
+from sandbox_exporter.fleet.nesting import Nesting
+from sandbox_exporter.fleet.sandbox import Phase, Sandbox
+from sandbox_exporter.fleet.series_registry import SeriesRegistry, is_suffixed
+from sandbox_exporter.fleet.totals import Totals
+from sandbox_exporter.model import Identity, Record, Sample, events
+from sandbox_exporter.model.events import Event, RunEvent, Tally
+
+Kind = Literal["started", "oom_kill", "ended", "changed", "deleted"]
+_LEAST_UNATTRIBUTED_SECONDS = 0.001
+
+
+class Change(NamedTuple):
+    kind: Kind
+    sandbox: Sandbox
+    record: Record
+    counted: Tally | None = None  # what the totals hold of it, while it runs
+    is_last: bool = False  # the exporter is stopping
 
 
 class Fleet:
-    def __init__(
-        self,
-        *,
-        config: Config,
-        clock: Clock,
-        recorder: Recorder,
-        namers: Mapping[str, Namer],
-        resumable: Iterable[Entry] = (),
-    ) -> None:
-        """`resumable` are the records that an earlier exporter left running."""
+    def __init__(self, config: Config, node: str) -> None:
         self.live: dict[str, Sandbox] = {}  # by uid, from its naming until its final record
-        self.shelf = Shelf(config.caps)
+        self.series = SeriesRegistry(config.caps, self._on_series_dropped)
         self.totals = Totals(config)
-        self.events = EventLog(recorder.flush)
-        self.health = Health(started_at=round(clock.wall(), 3))
-        self._clock = clock
-        self._recorder = recorder
-        self._inquiries = Inquiries(namers, self._review)
-        self._resumable = {entry.cgroup: entry for entry in resumable if entry.cgroup}
-        self._unnamed: dict[Sandbox, None] = {}
-        self._totals_of: dict[Sandbox, WorkloadTotals] = {}
-        self._waiters: dict[Sandbox, asyncio.Event] = {}
-        self._checkpointed: dict[Sandbox, float | None] = {}
+        self.inexact_ends = 0
+        self._config = config
+        self._node = node
+        self._now = 0.0  # the latest time that a tick or an end has given
+        self._subscribers: list[Callable[[Change], None]] = []
+        self._all: dict[str, Sandbox] = {}
+        self._early: dict[str, list[RunEvent]] = {}  # the events that came before their sandbox did
+        self._baselines: dict[Sandbox, Tally] = {}  # of those that are not yet in the totals
+        self._resumed_ids: dict[Sandbox, str] = {}
+        self._closed: set[Sandbox] = set()  # and still lingering
+        self._lingering: set[Sandbox] = set()
+        self._nestings: dict[Sandbox, Nesting] = {}
+        self._saved_cpu: dict[Sandbox, float | None] = {}
 
-    def sampled(self) -> list[Sandbox]:
-        """Those that the tick reads: the live ones, and those that may yet turn out to be sandboxes."""
-        hopeful = [sandbox for sandbox in self._unnamed if self._inquiries.is_asking(sandbox)]
-        return [sandbox for sandbox in (*self.live.values(), *hopeful) if sandbox.emptied_at is None]
+    def subscribe(self, subscriber: Callable[[Change], None]) -> None:
+        self._subscribers.append(subscriber)
 
-    def begin(self, sandbox: Sandbox) -> None:
-        self._unnamed[sandbox] = None
-        self._inquiries.open(sandbox)
-        self._review(sandbox)
+    def get(self, uid: str) -> Sandbox | None:
+        return self._all.get(uid)
 
-    def killed(self, sandbox: Sandbox) -> None:
-        if sandbox.series:
-            self._announce("oom_kill", sandbox)
+    def sample(self, uid: str, sample: Sample) -> None:
+        """Readings are too many to wrap each in an event."""
+        if sandbox := self._all.get(uid):
+            sandbox.on_sample(sample)
 
-    def end(self, sandbox: Sandbox) -> None:
-        """Its cgroup has given its verdict. The record is final once it has a name and the runtime has spoken."""
-        sandbox.refresh, sandbox.cpu_changed = lambda now: None, lambda: False
-        if not sandbox.series:
-            sandbox.forget_history()
-        self._unnamed.pop(sandbox, None)
-        self._inquiries.keep_asking(sandbox)
-        self._inquiries.wind_down(sandbox)
-        self._review(sandbox)
-
-    def finish(self, sandbox: Sandbox, record: Record) -> None:
-        sandbox.final = record
-        del self.live[sandbox.uid]
-        self._checkpointed.pop(sandbox, None)
-        self._totals_of.pop(sandbox).end(sandbox, record)
-        self.health.inexact_ends += not record.usage.exact
-        self.shelf.linger(sandbox, self._clock.monotonic())
-        self._announce("ended", sandbox)
-        if waiter := self._waiters.pop(sandbox, None):
-            waiter.set()
-
-    def add_unattributed(self, counts: Counts) -> None:
-        if counts.oom_kills or counts.cpu_seconds > 0.001:
-            totals = self.totals.unattributed()
-            totals.oom_kills += counts.oom_kills
-            totals.cpu_usage += counts.cpu_seconds
+    def close_second(self, uid: str, now: float) -> None:
+        """Its last reading is from now, or nothing has run in it since."""
+        if sandbox := self._all.get(uid):
+            sandbox.on_tick(now)
 
     def tick(self, now: float) -> None:
-        self._inquiries.tick(now)
-        self.shelf.expire(now)
+        self._now = max(self._now, now)
+        self.series.expire(now)
+        for nesting in self._nestings.values():
+            nesting.tick(now)
 
-    def checkpoint(self) -> None:
-        """Saves the running records that have changed, so that one which is lost has recent values."""
+    def update_totals(self, now: float) -> None:
+        """Once every live sandbox has been read."""
+        self._now = max(self._now, now)
         for sandbox in self.live.values():
-            if sandbox.cgroup_key and self._checkpointed.get(sandbox) != sandbox.life.cpu_seconds:
-                self._save(sandbox, sandbox.record())
+            self._count(sandbox)
+        self.totals.add_up_limits()
 
-    def settle(self) -> None:
-        """At shutdown: ends that were waiting for the runtime are recorded with what is known."""
-        for sandbox in self._inquiries.unsettled():
-            self._review(sandbox, last_chance=True)
-        self.checkpoint()
+    def apply(self, event: Event) -> None:
+        if isinstance(event, events.Unattributed):
+            if event.kills or event.cpu_seconds > _LEAST_UNATTRIBUTED_SECONDS:
+                self.totals.add_unattributed(event.cpu_seconds, event.kills)
+        elif sandbox := self._all.get(event.uid):
+            self._apply(sandbox, event)
+        elif isinstance(event, events.Appeared):
+            self._add(event)
+        elif isinstance(event, events.Closed):
+            self._early.pop(event.uid, None)
+        elif not isinstance(event, events.Deleted | events.SaveDue):
+            self._early.setdefault(event.uid, []).append(event)
 
-    def forget(self, record: Record) -> None:
-        """Its record has been deleted, and nothing may bring it back."""
-        self.events.forget(record.uid)
-        for sandbox in self.shelf.ended():
-            if sandbox.uid == record.uid:
-                self.shelf.remove(sandbox)
-                self._inquiries.close(sandbox)
+    def _apply(self, sandbox: Sandbox, event: RunEvent) -> None:
+        match event:
+            case events.Named() if sandbox.on_named(event):
+                self._name(sandbox)
+            case events.KillsSeen():
+                self._add_kills(sandbox, event.kills)
+            case events.Emptied():
+                sandbox.on_emptied(event.time)
+            case events.Ended():
+                self._now = max(self._now, event.time)
+                sandbox.on_ended(event)
+                self._add_kills(sandbox, event.kills)
+                if sandbox.phase is Phase.UNNAMED:
+                    sandbox.on_history_dropped()
+                self._conclude(sandbox)
+            case events.RuntimeSaid():
+                sandbox.on_said(event)
+                self._conclude(sandbox)
+            case events.Reported():
+                sandbox.on_reported(event)
+                self._add_kills(sandbox, event.kills)
+                self._conclude(sandbox)
+            case events.SaveDue() if sandbox.uid in self.live:
+                if event.is_last or event.even_unchanged or self._saved_cpu.get(sandbox) != sandbox.life.cpu_seconds:
+                    self._tell("changed", sandbox, is_last=event.is_last)
+            case events.Closed() if sandbox in self._lingering:
+                self._closed.add(sandbox)
+            case events.Closed() if sandbox.uid not in self.live:
+                self._forget(sandbox)
+            case events.Deleted() if sandbox.final:
+                self.series.remove(sandbox)
+                self._forget(sandbox)
+                self._tell("deleted", sandbox)
 
-    async def wait_for_end(self, sandbox: Sandbox) -> None:
-        if not sandbox.final:
-            await self._waiters.setdefault(sandbox, asyncio.Event()).wait()
+    def _add(self, event: events.Appeared) -> None:
+        sandbox = self._all[event.uid] = Sandbox(event, self._config, self._node)
+        self._now = max(self._now, event.first.at)
+        so_far, baseline = sandbox.tally(float("inf")), Tally()
+        if event.is_baseline:
+            baseline = so_far
+        elif resumed := event.resumed:
+            # After a crash nobody knows how much more was counted than was saved, and nothing may count twice.
+            baseline = resumed.counted if resumed.is_complete else so_far._replace(kills=resumed.counted.kills)
+            self._resumed_ids[sandbox] = resumed.record.id
+        self._baselines[sandbox] = baseline
+        if outer := self.live.get(event.inside or ""):
+            nesting = self._nestings.get(outer) or Nesting(outer, self.totals.counted(outer))
+            nesting.add(sandbox, baseline)
+            self._nestings[outer] = nesting
+        for early in self._early.pop(event.uid, ()):
+            self.apply(early)
 
-    def _review(self, sandbox: Sandbox, *, last_chance: bool = False) -> None:
-        now = self._clock.monotonic()
-        identity = self._inquiries.name(sandbox, now, last_chance=last_chance)
-        if identity and not sandbox.series:
-            self._publish(sandbox, identity, now)
-        elif identity and identity != sandbox.given_identity:
-            self._rename(sandbox, identity, now)
-        if sandbox.verdict is None or not sandbox.series:
-            return
-        word = self._inquiries.ending(sandbox)
-        ending = endings.reconcile(sandbox.verdict, word)
-        if sandbox.final:
-            if ending.message != sandbox.final.message and word:
-                sandbox.final = None
-                sandbox.final = sandbox.record(ending)
-                self._save(sandbox, sandbox.final)
-            return
-        waited = now - (sandbox.emptied_at or now)
-        if word or last_chance or waited >= self._inquiries.patience(sandbox):
-            self.finish(sandbox, sandbox.record(ending))
-
-    def _publish(self, sandbox: Sandbox, identity: Identity, now: float) -> None:
-        sandbox.given_identity = identity
-        resumed = self._resume(sandbox)
-        # The suffix that made its id unique stays with it.
-        if resumed and is_suffixed(resumed.id, identity.id):
-            identity = replace(identity, id=resumed.id)
-        sandbox.identity = sandbox.series = self.shelf.claim(sandbox, identity, now)
-        self._unnamed.pop(sandbox, None)
-        self.live[sandbox.uid] = sandbox
-        self._totals_of[sandbox] = self.totals.of(identity, now)
-        self._totals_of[sandbox].add(sandbox)
-        self.shelf.expose(sandbox)
-        if resumed:
-            self._save(sandbox, sandbox.record())
-        else:
-            self._announce("started", sandbox)
-        if sandbox.counts()[2] > sandbox.old_news[2]:
-            self.killed(sandbox)
-
-    def _resume(self, sandbox: Sandbox) -> Record | None:
-        entry = self._resumable.pop(sandbox.cgroup_key or "", None)
-        if entry is None:
-            return None
-        earlier = entry.record
-        # A key can recur (an inode in an ordinary folder; a host with no boot id), but a kernel's counter never falls.
-        fell = sandbox.latest.source != "cgroup1" and (sandbox.life.cpu_seconds or 0) + 1e-6 < (
-            earlier.usage.cpu_seconds or 0
-        )
-        if fell or not sandbox.adopted:
-            self._recorder.save(as_lost(entry), entry.cgroup)
-            return None
-        sandbox.uid = earlier.uid
-        sandbox.started_at = from_iso(earlier.started_at) if earlier.started_at else sandbox.started_at
-        sandbox.life.resume(earlier.usage, self._clock.monotonic_at(sandbox.started_at))
-        return earlier
-
-    def _rename(self, sandbox: Sandbox, identity: Identity, now: float) -> None:
+    def _name(self, sandbox: Sandbox) -> None:
         """A late name goes into the record. The series keep their labels."""
-        before, given, sandbox.given_identity = sandbox.identity, sandbox.given_identity, identity
-        if before and given and identity.id == given.id:
-            identity = replace(identity, id=before.id)
-        elif not sandbox.final:
+        identity, before = sandbox.given_identity, sandbox.identity
+        assert identity is not None
+        earlier_id = before.id if before else self._resumed_ids.pop(sandbox, "")
+        if is_suffixed(earlier_id, identity.id):  # the suffix that made its id unique stays with it
+            identity = replace(identity, id=earlier_id)
+        if not sandbox.final and not (before and before.id == identity.id):
             if before and sandbox.series and before.id != sandbox.series.id:
-                self.shelf.release(sandbox, before.id)
-            identity = self.shelf.claim(sandbox, identity, now)
-        sandbox.identity = identity
-        if sandbox.final:
-            sandbox.final = named(sandbox.final, identity)
-        self._save(sandbox, sandbox.record())
+                self.series.release(sandbox, before.id)
+            identity = self.series.claim(sandbox, identity)
+        sandbox.on_identity(identity)
+        if before:
+            self._tell("changed", sandbox)
+        else:
+            self._publish(sandbox, identity)
 
-    def _announce(self, kind: Kind, sandbox: Sandbox) -> None:
+    def _publish(self, sandbox: Sandbox, identity: Identity) -> None:
+        baseline = self._baselines.pop(sandbox)
+        self.live[sandbox.uid] = sandbox
+        self.totals.add(sandbox, identity, baseline, self._now)
+        self.series.expose(sandbox)
+        self._tell("changed" if sandbox.is_resumed else "started", sandbox)
+        if kills.total(sandbox.kills) > baseline.kills:
+            self._tell("oom_kill", sandbox)
+        self._conclude(sandbox)
+
+    def _add_kills(self, sandbox: Sandbox, seen: kills.Kills) -> None:
+        before = kills.total(sandbox.kills)
+        if sandbox.on_kills(seen) and sandbox.uid in self.live:
+            self._tell("oom_kill" if kills.total(seen) > before else "changed", sandbox)
+
+    def _conclude(self, sandbox: Sandbox) -> None:
+        if sandbox.phase is Phase.UNNAMED or not sandbox.on_conclusion():
+            return
+        if sandbox.uid not in self.live:
+            self._tell("changed", sandbox)
+            return
         record = sandbox.record()
-        self._save(sandbox, record)
-        self.events.add(kind, record)
+        self._count(sandbox)
+        self.totals.end(sandbox, record)
+        self.inexact_ends += not record.usage.exact
+        del self.live[sandbox.uid]
+        self._nestings.pop(sandbox, None)
+        self._saved_cpu.pop(sandbox, None)
+        self._lingering.add(sandbox)
+        self.series.linger(sandbox, self._now)
+        self._tell("ended", sandbox)
 
-    def _save(self, sandbox: Sandbox, record: Record) -> None:
-        if sandbox.cgroup_key:
-            self._recorder.save(record, sandbox.cgroup_key)
-            if not sandbox.final:
-                self._checkpointed[sandbox] = sandbox.life.cpu_seconds
+    def _count(self, sandbox: Sandbox) -> None:
+        nesting = self._nestings.get(sandbox) if self._nestings else None
+        self.totals.count(sandbox, nesting.own_tally(self._now) if nesting else sandbox.tally(self._now))
+
+    def _tell(self, kind: Kind, sandbox: Sandbox, *, is_last: bool = False) -> None:
+        counted = None
+        if sandbox.uid in self.live:
+            self._count(sandbox)
+            counted, self._saved_cpu[sandbox] = self.totals.counted(sandbox), sandbox.life.cpu_seconds
+        sandbox.on_changed()
+        if self._subscribers:
+            change = Change(kind, sandbox, sandbox.record(), counted, is_last)
+            for subscriber in self._subscribers:
+                subscriber(change)
+
+    def _on_series_dropped(self, sandbox: Sandbox) -> None:
+        self._lingering.discard(sandbox)
+        if sandbox in self._closed:
+            self._forget(sandbox)
+
+    def _forget(self, sandbox: Sandbox) -> None:
+        self._all.pop(sandbox.uid, None)
+        self._closed.discard(sandbox)
+        self._baselines.pop(sandbox, None)
+        self._resumed_ids.pop(sandbox, None)

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 import msgspec
-from isal import isal_zlib
 from msgspec.structs import replace
 
 from sandbox_exporter.model import Sample
@@ -71,6 +70,8 @@ class History:
         self._loose.append(_pack(sample))
         self._times.append(sample.at)
         if len(self._loose) == _BLOCK + _KEPT_LOOSE:
+            from isal import isal_zlib  # slow to import, and `check` never gets here
+
             deflated = isal_zlib.compress(_pack([*map(msgspec.Raw, self._loose[:_BLOCK])]), 1)
             self._blocks.append(bytes(memoryview(deflated)))  # a copy, so that the roomy buffer is free for the next
             del self._loose[:_BLOCK]
@@ -85,4 +86,6 @@ class History:
 
 
 def _inflate(block: bytes) -> list[Sample]:
+    from isal import isal_zlib
+
     return _unpack_block(isal_zlib.decompress(block))

@@ -1,168 +1,233 @@
-"""One run of one sandbox, as the fleet holds it."""
+"""One run of one sandbox. Anyone may read it; only the fleet calls the methods whose names begin with `on_`."""
 
-import math
-from collections.abc import Callable
+import enum
 from itertools import pairwise
 
 from msgspec.structs import replace
 
-from sandbox_exporter.analysis import autoscale
-from sandbox_exporter.analysis.findings import Evidence, findings
-from sandbox_exporter.analysis.life import Life, new_uid
-from sandbox_exporter.analysis.snapshot import IncompleteReading, percent, snapshot
-from sandbox_exporter.analysis.span import between, growth
-from sandbox_exporter.clock import Clock
+from sandbox_exporter.analysis import kills
+from sandbox_exporter.analysis.findings import findings
+from sandbox_exporter.analysis.findings.observed import Observed
+from sandbox_exporter.analysis.snapshot import IncompleteReading, snapshot
+from sandbox_exporter.analysis.span import Span, between
+from sandbox_exporter.analysis.verdict import judge, with_verdict
+from sandbox_exporter.clock import to_iso
 from sandbox_exporter.config import Config
-from sandbox_exporter.fleet.history import History
-from sandbox_exporter.model import Ending, Finding, Identity, Record, Sample, Signal, Snapshot
-from sandbox_exporter.watch.layouts import Candidate
+from sandbox_exporter.fleet.life import Life
+from sandbox_exporter.fleet.recent import ABOUT_A_SECOND, Recent
+from sandbox_exporter.model import Finding, Identity, Kill, Record, Sample, Signal, Snapshot
+from sandbox_exporter.model.events import Appeared, Ended, Named, Reported, RuntimeSaid, Tally
+from sandbox_exporter.model.evidence import Evidence, Verdict
 
 _SIGNAL_VALUES = {"up": 1, "hold": 0, "down": -1, None: None}
-_ABOUT_A_SECOND = 0.9
-ATTENTION_SECONDS = 10.0
-_LONGEST_HISTORY = 3600
+_LATER = " The runtime said later: "
 
-Tally = tuple[float, float, int, int]  # CPU time, throttled time, kills, and the kills that it outlived
+
+class Phase(enum.Enum):
+    UNNAMED = "it is measured, but not yet known to be a sandbox"
+    RUNNING = "it has a name, a record and a place in the totals"
+    ENDING = "its last process has gone, and the verdict waits for its last reading or for the runtime"
+    ENDED = "its verdict is final, and has been counted"
 
 
 class Sandbox:
-    def __init__(self, first: Sample, life: Life, *, adopted: bool, config: Config, clock: Clock) -> None:
-        """An `adopted` sandbox is older than the exporter, so what it has done so far is no news."""
-        self.uid = new_uid()
-        self.life = life
+    __slots__ = (
+        "_config", "_end", "_named", "_reported", "_said", "cgroup_key", "emptied", "final", "identity", "is_baseline",
+        "is_resumed", "kills", "latest", "life", "node", "phase", "recent", "revision", "series", "started_at", "uid",
+    )  # fmt: skip
+
+    def __init__(self, event: Appeared, config: Config, node: str) -> None:
+        first, started = event.first, event.started
+        if first.cpu_visible and not (event.before or event.resumed):
+            # A cgroup's age is a guess, but it is at least old enough to have run and waited this long.
+            started = min(started, first.at - max((first.cpu_usage or 0) / first.cpu_visible, first.cpu_waiting or 0))
+        self.uid = event.uid
+        self.node = node
+        self.cgroup_key = event.cgroup_key
+        self.phase = Phase.UNNAMED
+        self.started_at = round(event.started_at - (event.started - started), 3)
+        self.is_baseline = event.is_baseline
+        self.is_resumed = event.resumed is not None
+        self.life = Life(first, started, event.before)
         self.latest = first
-        self.first_seen = self.measured_since = first.at
-        self.started_at = round(clock.wall_at(life.started), 3)
-        self.adopted = adopted
-        self.watchers = 0
-        self.attended_until = 0 if adopted else first.at + ATTENTION_SECONDS  # sampled on every tick until then
-        self.turn = int(self.uid[-2:], 16)  # spreads a large fleet over the ticks
-        if adopted:
-            life.outlive_kills()
-        self.own_part: Callable[[Tally], Tally] | None = None  # takes off what the runs inside it have used
-        self.old_news = self.counts() if adopted else (0.0, 0.0, 0, 0)
-
-        # Set by whoever follows its cgroup.
-        self.refresh: Callable[[float], None] = lambda now: None  # takes a reading
-        self.cpu_changed: Callable[[], bool] = lambda: False
-        self.candidate: Candidate | None = None
-        self.created_at = self.started_at  # its cgroup's, in Unix time
-        self.cgroup_key: str | None = None  # None where a supervisor writes the record
-        self.emptied_at: float | None = None  # on the samples' clock
-        self.verdict: Ending | None = None  # the cgroup's
-        self.exact = True
-
-        # Set by the fleet.
-        self.given_identity: Identity | None = None  # as its namer last said
-        self.identity: Identity | None = None  # that, with a unique id; None while it is not known to be a sandbox
+        self.recent: Recent | None = Recent(first, config)
+        self.kills = event.kills
+        self.emptied: float | None = None
+        self.identity: Identity | None = None  # with an id that no other live sandbox has
         self.series: Identity | None = None  # its first identity: a later one would split its series
-        self.labels: bytes | None = None  # those of its series, as the renderer prepared them
-        self.info_labels = b""
+        self.revision = event.resumed.record.revision if event.resumed else 0
         self.final: Record | None = None
-
-        self.signal: Signal | None = None
         self._config = config
-        self._clock = clock
-        self._history: History | None = self._new_history(first)
-        self._ticked = first
-        self._idle_ticks = 0
-        self._cpu_window: list[float] = []
-        self._memory_window: list[float] = []
+        self._named: Named | None = None
+        self._end: Ended | None = None
+        self._said: RuntimeSaid | None = None
+        self._reported: Record | None = None
+        if event.resumed:
+            self.life.on_other_readings(event.resumed.record.usage)
 
-    def observe(self, sample: Sample) -> None:
-        self.latest = sample
-        self.life.observe(sample)
-        if self._ticked.cpu_usage is None and sample.cpu_usage is not None and self._history:
-            # No rate can be taken from the readings before this one.
-            self._history = self._new_history(sample)
-            self._ticked, self.measured_since = sample, sample.at
+    def on_sample(self, sample: Sample) -> None:
+        if sample.at >= self.latest.at and self._end is None:
+            if (
+                self.latest.cpu_usage is None
+                and sample.cpu_usage is not None
+                and self.recent
+                and not self.recent.has_rates
+            ):
+                self.recent = Recent(sample, self._config)  # no rate can be taken from the readings before this one
+            self.latest = sample
+            self.life.on_sample(sample)
 
-    def counts(self) -> Tally:
-        """What it adds to its workload's totals."""
-        return self.own_part(self.life_counts()) if self.own_part else self.life_counts()
-
-    def life_counts(self) -> Tally:
-        life = self.life
-        return life.cpu_seconds or 0, life.throttled_seconds or 0, life.oom_kills or 0, life.outlived_kills
-
-    def tick(self, now: float) -> None:
-        """Closes one second. The last reading is from now, or nothing has run since it was taken."""
-        sample, history = self.life.known, self._history
-        if history is None:
+    def on_tick(self, now: float) -> None:
+        recent, sample = self.recent, self.life.known
+        if recent is None or self.emptied is not None:
             return
-        cores: float | None = 0.0
-        if sample is self._ticked or replace(sample, at=self._ticked.at) == self._ticked:
-            self._ticked = sample
-            history.idle_until = now
-            self._idle_ticks += 1
-            if self._idle_ticks > self._config.thresholds.autoscale_samples:
-                return
-        else:
-            self._ticked, self._idle_ticks = sample, 0
-            previous = history.add(sample if sample.at == now else replace(sample, at=now))
-            used, seconds = growth(previous.cpu_usage, sample.cpu_usage), now - previous.at
-            if seconds < _ABOUT_A_SECOND / 2:
-                return
-            cores = None if used is None else used / seconds
-        cpu, memory = percent(cores, sample.cpu_capacity), percent(sample.memory_unreclaimable, sample.memory_capacity)
-        if cores is not None and sample.cpu_usage is not None:
-            self.life.observe_cores(cores)
-        if cpu is None or memory is None or sample.cpu_usage is None:
-            self._cpu_window.clear()
-            self._memory_window.clear()
-        else:
-            for window, value in ((self._cpu_window, cpu), (self._memory_window, memory)):
-                window.append(value)
-                del window[: -self._config.thresholds.autoscale_samples]
-        self.signal = autoscale.signal(self._cpu_window, self._memory_window, self._config.thresholds)
+        if not self._reported or recent.is_new(sample):
+            # A supervisor's readings are not in step with our seconds.
+            cores = recent.on_tick(sample, sample.at if self._reported else now)
+            if cores is not None:
+                self.life.on_second(cores)
 
-    def snapshot(self) -> Snapshot:
-        """As of the last reading or tick. Raises IncompleteReading."""
-        if self._history is None:
+    def on_named(self, event: Named) -> bool:
+        """Whether the name is new."""
+        earlier = self._named
+        if earlier is None or event.time >= earlier.time:
+            self._named = event
+        return earlier is None or self.given_identity != earlier.identity
+
+    def on_identity(self, identity: Identity) -> None:
+        self.identity, self.series = identity, self.series or identity
+        if self.phase is Phase.UNNAMED:
+            self.phase = Phase.RUNNING if self.emptied is None else Phase.ENDING
+        if self.final:
+            self.final = _named(self.final, identity)
+
+    def on_kills(self, seen: kills.Kills) -> bool:
+        """Whether that is more than was known."""
+        is_more = (kills.total(seen), kills.outlived_total(seen)) > (
+            kills.total(self.kills),
+            kills.outlived_total(self.kills),
+        )
+        if is_more and not self.final:
+            self.kills = seen
+        return is_more and not self.final
+
+    def on_emptied(self, time: float | None) -> None:
+        if self._end is None and not self.final:
+            self.emptied = time
+            if self.phase is not Phase.UNNAMED:
+                self.phase = Phase.RUNNING if time is None else Phase.ENDING
+
+    def on_ended(self, event: Ended) -> None:
+        if self._end is None:
+            if event.last:
+                self.on_sample(event.last)
+            self.life.on_recovered(event.recovered_cpu_seconds)
+            self.on_emptied(max(event.time, self.life.started))
+            self._end = event
+
+    def on_said(self, event: RuntimeSaid) -> None:
+        earlier = self._said or event
+        newer = event if event.time >= earlier.time else earlier
+        self._said = replace(newer, is_last=event.is_last or earlier.is_last)
+
+    def on_reported(self, event: Reported) -> None:
+        if (
+            self._reported is None
+            or (event.latest.at >= self.latest.at and not self._reported.reason)
+            or event.record.reason
+        ):
+            self.on_sample(event.latest)
+            self.life.on_reported(event.record.usage)
+            self._reported = event.record
+
+    def on_changed(self) -> None:
+        """Its record is about to be shown or stored in a new form."""
+        self.revision += 1
+        if self.final and not self._reported:
+            self.final = replace(self.final, revision=self.revision)
+
+    def on_history_dropped(self) -> None:
+        self.recent = None
+
+    def on_conclusion(self) -> bool:
+        """Makes its record final if the evidence is all in, or amends it. Gives whether the record has changed."""
+        if self._reported and self._reported.reason and not self.final:
+            self.emptied = self.life.started + (self._reported.lifetime or 0)
+            self.final, self.phase = self._reported, Phase.ENDED
+            return True
+        if self._end is None or self._said is None:
+            return False
+        evidence = self._evidence(self._end)
+        verdict = judge(evidence)
+        if self.final:
+            return self._amend(self.final, verdict)
+        if not (self._said.is_last or verdict.is_certain):
+            return False
+        self.emptied = evidence.ended
+        self.kills = tuple(replace(kill, outlived=kill.total <= verdict.outlived_kills) for kill in self.kills)
+        record = self._record(self.life.span(), verdict=verdict)
+        self.final, self.phase = with_verdict(record, verdict, self.ended_at or self.started_at), Phase.ENDED
+        return True
+
+    @property
+    def given_identity(self) -> Identity | None:
+        return self._named.identity if self._named else None
+
+    @property
+    def exact(self) -> bool:
+        return self._end is None or self._end.exact
+
+    @property
+    def oom_kills(self) -> int | None:
+        return kills.total(self.kills) or (None if self.life.known.oom_kills is None else 0)
+
+    def tally(self, now: float) -> Tally:
+        """A kill counts as outlived only once no late exit can claim it, because a total cannot be taken back."""
+        life, seen = self.life, self.kills
+        outlived = 0
+        if seen:
+            settled = now if self.emptied is None else min(now, self.emptied)
+            outlived = kills.outlived_total(
+                seen, before=float("inf") if self.final else settled - kills.LATE_EXIT_SECONDS
+            )
+        return Tally(
+            life.cpu_seconds or 0, life.throttled_seconds or 0, life.stalled_seconds, kills.total(seen), outlived
+        )
+
+    def record(self, *, whole_life: bool = False) -> Record:
+        """While it runs, its findings are from its recent past, unless those of its `whole_life` are asked for."""
+        if self.final:
+            return self.final
+        if self._reported:
+            return replace(self._reported, findings=self.findings())
+        return self._record(self.life.span(), recent=not whole_life)
+
+    def findings(self) -> tuple[Finding, ...]:
+        return self.final.findings if self.final else self._findings(None, self._kill_records(), recent=True)
+
+    def snapshot(self, wall_offset: float, *, earlier: Sample | None = None) -> Snapshot:
+        """As of the last reading or tick, with rates since `earlier` or over a second. Raises IncompleteReading."""
+        if self.recent is None:
             raise IncompleteReading("the sandbox has ended")
-        later = self._now(self._history)
-        return self._snapshot(self._history.at(later.at - _ABOUT_A_SECOND), later, self.signal, self.life.most_needed)
+        life, later = self.life, self.recent.as_of_now(self.life.known)
+        earlier = earlier or self.recent.history.at(later.at - ABOUT_A_SECOND)
+        peak = (life.memory_peak, life.peak_is_sampled)
+        return snapshot(
+            earlier, later, later.at + wall_offset, peak=peak, most_needed=life.need_at_most, signal=self.signal
+        )
 
-    def history(self) -> list[Snapshot]:
-        snapshots = []
-        for earlier, later in pairwise(self._history.every_second() if self._history else ()):
+    def history(self, wall_offset: float) -> list[Snapshot]:
+        snapshots, peak = [], (self.life.sampled_peak if self.life.peak_is_sampled else None, True)
+        for earlier, later in pairwise(self.recent.history.every_second() if self.recent else ()):
             try:
-                snapshots.append(self._snapshot(earlier, later))
+                snapshots.append(snapshot(earlier, later, later.at + wall_offset, peak=peak))
             except IncompleteReading:
                 continue
         return snapshots
 
-    def forget_history(self) -> None:
-        self._history = None
-
-    def findings(self) -> tuple[Finding, ...]:
-        """From its recent past while it lives, and from its whole life once it has ended."""
-        if self.final or self._history is None:
-            return self.final.findings if self.final else ()
-        thresholds, life, sample = self._config.thresholds, self.life, self._now(self._history)
-        since = sample.at - thresholds.findings_window
-        young = since < self.first_seen and not self.adopted
-        span = life.span() if young else between(self._history.at(since), sample)
-        # A kill is a child's only once the sandbox has outlived it.
-        span = replace(span, oom_kills=max((span.oom_kills or 0) - life.undecided_kills, 0))
-        evidence = Evidence(sample, span, life.memory_peak, sample.memory_unreclaimable, life.group_killed)
-        return findings(evidence, thresholds)
-
-    def record(self, ending: Ending | None = None) -> Record:
-        if self.final:
-            return self.final
-        thresholds = self._config.thresholds
-        return self.life.record(
-            self.identity or Identity(id=""),
-            uid=self.uid,
-            started_at=self.started_at,
-            now=self.emptied_at or self._clock.monotonic(),
-            found=self.life.findings(thresholds, oom_killed=ending.reason == "OOMKilled")
-            if ending
-            else self.findings(),
-            ending=ending,
-            exact=self.exact,
-        )
+    @property
+    def signal(self) -> Signal | None:
+        return self.recent.signal if self.recent else None
 
     # The next four are rows of the table of metrics.
 
@@ -176,22 +241,107 @@ class Sandbox:
 
     @property
     def autoscale_signal(self) -> int | None:
-        return _SIGNAL_VALUES[self.signal]
+        return _SIGNAL_VALUES[self.recent.signal] if self.recent else None
 
     @property
     def ended_at(self) -> float | None:
-        return None if self.emptied_at is None else round(self.started_at + self.emptied_at - self.life.started, 3)
+        return None if self.emptied is None else self._wall(self.emptied)
 
-    def _new_history(self, first: Sample) -> History:
-        window = math.ceil(self._config.thresholds.findings_window)
-        return History(first, max(self._config.caps.history_samples, min(window, _LONGEST_HISTORY)))
+    def _wall(self, time: float) -> float:
+        """Counted from its start, so that a step of the wall clock changes no duration."""
+        return round(self.started_at + time - self.life.started, 3)
 
-    def _now(self, history: History) -> Sample:
-        sample = self.life.known
-        return sample if sample.at >= history.idle_until else replace(sample, at=history.idle_until)
+    def _evidence(self, end: Ended) -> Evidence:
+        statement, ended, ended_at = (
+            self._said.statement if self._said else None,
+            self.emptied or end.time,
+            end.ended_at,
+        )
+        if not end.time_is_known and statement and statement.ended_at:
+            ended_at = max(statement.ended_at, self.started_at)
+            ended = self.life.started + ended_at - self.started_at
+        return Evidence(
+            ended=ended,
+            ended_at=ended_at,
+            kills=end.kills,
+            daemon_kill=(self.life.known.daemon_kills or 0) > (self.life.before.daemon_kills or 0),
+            exact=end.exact,
+            suspected=end.suspected,
+            unseen=end.unseen,
+            statement=statement,
+        )
 
-    def _snapshot(
-        self, earlier: Sample, later: Sample, signal: Signal | None = None, need: int | None = None
-    ) -> Snapshot:
-        unix_time = self._clock.wall_at(later.at)
-        return snapshot(earlier, later, unix_time, sampled_peak=self.life.sampled_peak, most_needed=need, signal=signal)
+    def _amend(self, final: Record, verdict: Verdict) -> bool:
+        """Its reason has been counted and announced, so a later word that differs goes only into the message."""
+        if (verdict.reason, verdict.cause) == (final.reason, final.cause):
+            amended = replace(final, reason_source=verdict.source, exit_code=verdict.exit_code, message=verdict.message)
+        else:
+            counted = (final.message or "").partition(_LATER)[0]
+            amended = replace(final, message=f"{counted}{_LATER}{verdict.message}")
+        self.final = amended
+        return amended != final
+
+    def _kill_records(self) -> tuple[Kill, ...]:
+        return tuple(
+            Kill(
+                at=to_iso(self._wall(min(each.at, self.emptied or each.at))),
+                cause=each.cause,
+                count=each.count,
+                outlived=each.outlived,
+                neighbours=each.neighbours,
+            )
+            for each in self.kills
+        )
+
+    def _findings(
+        self, whole: Span | None, killed: tuple[Kill, ...], *, recent: bool, verdict: Verdict | None = None
+    ) -> tuple[Finding, ...]:
+        life, thresholds = self.life, self._config.thresholds
+        sample, held, swap, span = life.known, life.unreclaimable_peak, life.swap_peak, None
+        if recent and self.recent:
+            sample = self.recent.as_of_now(sample)
+            since, held = sample.at - thresholds.findings_window, sample.memory_unreclaimable
+            if since >= self.recent.since or self.is_baseline or self.is_resumed:
+                earlier = self.recent.history.at(since)
+                span, swap = between(earlier, sample), max(earlier.memory_swap or 0, sample.memory_swap or 0)
+        seen = Observed(
+            sample,
+            span or whole or life.span(),
+            life.memory_peak,
+            held,
+            swap,
+            killed,
+            kills.outlived_total(self.kills),
+            verdict,
+        )
+        return findings(seen, thresholds)
+
+    def _record(self, whole: Span, *, recent: bool = False, verdict: Verdict | None = None) -> Record:
+        life, killed = self.life, self._kill_records()
+        until = self.emptied or (self.recent.as_of_now(life.known) if self.recent else life.known).at
+        identity = self.identity or Identity(id="")
+        return Record(
+            id=identity.id,
+            uid=self.uid,
+            revision=self.revision,
+            node=self.node,
+            owner=identity.owner,
+            workload=identity.workload,
+            task=identity.task,
+            phase="running",
+            started_at=to_iso(self.started_at),
+            source=identity.origin,
+            labels=identity.labels,
+            size=replace(
+                life.size(), cpu_request=identity.cpu_request, memory_request_bytes=identity.memory_request_bytes
+            ),
+            usage=life.usage(whole, until=until, oom_kills=self.oom_kills, exact=self.exact),
+            kills=killed,
+            findings=self._findings(whole, killed, recent=recent, verdict=verdict),
+        )
+
+
+def _named(record: Record, identity: Identity) -> Record:
+    names = {name: getattr(identity, name) for name in ("id", "owner", "workload", "task", "labels")}
+    size = replace(record.size, cpu_request=identity.cpu_request, memory_request_bytes=identity.memory_request_bytes)
+    return replace(record, source=identity.origin, size=size, **names)

@@ -1,11 +1,14 @@
 """Totals by owner and workload, which include the sandboxes that no scrape saw."""
 
 from types import SimpleNamespace
+from typing import get_args
 
 from sandbox_exporter.config import Config
 from sandbox_exporter.fleet.sandbox import Sandbox
-from sandbox_exporter.model import REASONS, Identity, Record, finite
+from sandbox_exporter.model import CAUSES, REASONS, Identity, KillCause, Record, finite
+from sandbox_exporter.model.events import Tally
 
+KILL_CAUSES = get_args(KillCause)
 OTHER = "_other"
 UNATTRIBUTED = "_unattributed"
 _STALE_SECONDS = 3600  # a workload idle this long gives way to a new one at the cap
@@ -34,65 +37,102 @@ class WorkloadTotals:
     def __init__(self, owner: str, workload: str) -> None:
         self.owner = owner
         self.workload = workload
-        self.labels: bytes | None = None  # as the renderer prepared them
-        self.started = self.oom_kills = self.oom_child_kills = self.allocated_bytes = 0
-        self.cpu_usage = self.cpu_throttled = self.allocated_cores = self.last_end = 0.0
+        self.started = self.running = self.oom_kills = self.oom_child_kills = self.allocated_bytes = 0
+        self.cpu_usage = self.cpu_throttled = self.memory_stalled = self.allocated_cores = self.last_end = 0.0
         self.ended = SimpleNamespace(**dict.fromkeys(REASONS, 0))
+        # A cause has no series until it has occurred.
+        self.ended_by_cause = SimpleNamespace(**dict.fromkeys(CAUSES))
+        self.kills_by_cause = SimpleNamespace(**dict.fromkeys(KILL_CAUSES))
         self.lifetime = Histogram(LIFETIME_BUCKETS)
         self.memory_peak = Histogram(MEMORY_BUCKETS)
         self.peak_over_limit = Histogram(PEAK_RATIO_BUCKETS)
         self.throttled_share = Histogram(THROTTLED_BUCKETS)
-        # For each running sandbox, how much of its CPU time, throttling, kills and outlived kills is in the totals.
-        self._counted: dict[Sandbox, tuple[float, float, int, int]] = {}
 
-    @property
-    def running(self) -> int:
-        return len(self._counted)
+    def add_use(self, sandbox: Sandbox, counted: Tally, now: Tally) -> Tally:
+        """Adds what a sandbox has used beyond what is `counted`, and gives what is counted then."""
+        if now == counted:
+            return counted
+        now = Tally._make(map(max, now, counted))
+        self.cpu_usage += now.cpu_seconds - counted.cpu_seconds
+        self.cpu_throttled += now.throttled_seconds - counted.throttled_seconds
+        self.memory_stalled += now.stalled_seconds - counted.stalled_seconds
+        self.oom_child_kills += now.outlived_kills - counted.outlived_kills
+        if new := now.kills - counted.kills:
+            self.oom_kills += new
+            for kill in reversed(sandbox.kills):
+                _raise(self.kills_by_cause, kill.cause, min(kill.count, new))
+                new -= min(kill.count, new)
+        return now
 
-    def add(self, sandbox: Sandbox) -> None:
-        self.started += 1
-        self._counted[sandbox] = sandbox.old_news
-
-    def update(self) -> None:
-        cores = size = 0.0
-        for sandbox in self._counted:
-            self._count(sandbox)
-            cores += finite(sandbox.life.known.cpu_limit) or 0
-            size += finite(sandbox.life.known.memory_limit) or 0
-        self.allocated_cores, self.allocated_bytes = round(cores, 6), int(size)
-
-    def end(self, sandbox: Sandbox, record: Record) -> None:
-        life = sandbox.life
-        if record.reason not in ("OOMKilled", "Lost"):
-            life.outlive_kills()
-        self._count(sandbox)
-        del self._counted[sandbox]
-        vars(self.ended)[record.reason or "Lost"] += 1
-        self.last_end = sandbox.emptied_at or 0
-        span, peak, limit = life.span(), life.memory_peak, record.size.memory_bytes
+    def add_end(self, sandbox: Sandbox, record: Record) -> None:
+        self.running -= 1
+        _raise(self.ended, record.reason, 1)
+        _raise(self.ended_by_cause, record.cause, 1)
+        self.last_end = sandbox.emptied or 0
+        life, usage, limit = sandbox.life, record.usage, record.size.memory_bytes
+        peak, ran, throttled = usage.memory_peak_bytes, usage.cpu_seconds, usage.cpu_throttled_seconds
         self.lifetime.observe(max(self.last_end - life.started, 0))
         self.memory_peak.observe(peak)
         self.peak_over_limit.observe(peak / limit if peak is not None and limit else None)
-        self.throttled_share.observe(span.lost_share(span.cpu_throttled))
+        self.throttled_share.observe(
+            None if ran is None or throttled is None else throttled and throttled / (ran + throttled)
+        )
 
-    def _count(self, sandbox: Sandbox) -> None:
-        now, before = sandbox.counts(), self._counted[sandbox]
-        if now != before:
-            now = self._counted[sandbox] = tuple(map(max, now, before))  # type: ignore[assignment]
-            self.cpu_usage += now[0] - before[0]
-            self.cpu_throttled += now[1] - before[1]
-            self.oom_kills += now[2] - before[2]
-            self.oom_child_kills += now[3] - before[3]
+
+def _raise(counters: SimpleNamespace, name: str | None, count: int) -> None:
+    if name and count:
+        setattr(counters, name, (getattr(counters, name) or 0) + count)
 
 
 class Totals:
     def __init__(self, config: Config) -> None:
         self.workloads: dict[tuple[str, str], WorkloadTotals] = {}
         self._config = config
+        self._running: dict[Sandbox, tuple[WorkloadTotals, Tally]] = {}  # with how much of each is in its totals
         self._named = 0
         self._next_sweep = 0.0
 
-    def of(self, identity: Identity, now: float) -> WorkloadTotals:
+    def add(self, sandbox: Sandbox, identity: Identity, baseline: Tally, now: float) -> None:
+        totals = self._of(identity, now)
+        totals.started += 1
+        totals.running += 1
+        self._running[sandbox] = totals, baseline
+
+    def count(self, sandbox: Sandbox, tally: Tally) -> None:
+        totals, counted = self._running[sandbox]
+        self._running[sandbox] = totals, totals.add_use(sandbox, counted, tally)
+
+    def counted(self, sandbox: Sandbox) -> Tally:
+        return self._running[sandbox][1]
+
+    def end(self, sandbox: Sandbox, record: Record) -> None:
+        self._running.pop(sandbox)[0].add_end(sandbox, record)
+
+    def add_unattributed(self, cpu_seconds: float, kills: int) -> None:
+        totals = self._get(UNATTRIBUTED, UNATTRIBUTED)
+        totals.oom_kills += kills
+        totals.cpu_usage += cpu_seconds
+
+    def add_up_limits(self) -> None:
+        """A limit that several sandboxes share counts once."""
+        for totals in self.workloads.values():
+            totals.allocated_cores, totals.allocated_bytes = 0.0, 0
+        cpu_owners: set[int] = set()
+        memory_owners: set[int] = set()
+        for sandbox, (totals, _) in self._running.items():
+            sample = sandbox.life.known
+            if sample.cpu_limit_owner not in cpu_owners:
+                totals.allocated_cores += finite(sample.cpu_limit) or 0
+            if sample.memory_limit_owner not in memory_owners:
+                totals.allocated_bytes += int(finite(sample.memory_limit) or 0)
+            if sample.cpu_limit_owner:
+                cpu_owners.add(sample.cpu_limit_owner)
+            if sample.memory_limit_owner:
+                memory_owners.add(sample.memory_limit_owner)
+        for totals in self.workloads.values():
+            totals.allocated_cores = round(totals.allocated_cores, 6)
+
+    def _of(self, identity: Identity, now: float) -> WorkloadTotals:
         key, cap = (identity.owner, identity.workload), self._config.caps.workloads
         if key not in self.workloads:
             if self._named >= cap and now >= self._next_sweep:
@@ -102,9 +142,6 @@ class Totals:
                 return self._get(identity.owner if identity.owner in self._config.quotas else OTHER, OTHER)
             self._named += 1
         return self._get(*key)
-
-    def unattributed(self) -> WorkloadTotals:
-        return self._get(UNATTRIBUTED, UNATTRIBUTED)
 
     def over_cap(self, now: float) -> int:
         """Sandboxes running under the catch-all name; at least 1 where one has lately ended there."""

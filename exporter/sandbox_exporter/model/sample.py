@@ -1,9 +1,11 @@
 """One reading of one sandbox."""
 
 import math
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 UNLIMITED = math.inf
 
@@ -88,3 +90,25 @@ class Sample(Struct, frozen=True, array_like=True, gc=False):
     network_sent: int | None = None
     disk_size: int | None = None
     disk_available: int | None = None
+
+
+def by_name(sample: Sample) -> dict[str, Any]:
+    """For storing, so that a release with other fields can read it."""
+    return {name: value for name, value in asdict(sample).items() if value is not None}
+
+
+def from_names(values: Mapping[str, Any]) -> Sample:
+    known = {name: value for name, value in values.items() if name in Sample.__struct_fields__}
+    known["unreadable"] = tuple(values.get("unreadable", ()))
+    return Sample(**known)
+
+
+def why_incomplete(sample: Sample) -> str | None:
+    """Why no snapshot can be made from it."""
+    if None not in (sample.cpu_usage, sample.cpu_capacity, sample.memory_usage, sample.memory_capacity):
+        return None
+    if sample.unreadable:
+        return f"cannot read {', '.join(sample.unreadable)}; check the files' permissions and content"
+    if sample.cpu_usage is None:
+        return "the cgroup has no cpu.stat; name a cgroup v2 folder"
+    return "the cgroup has no memory.current; add +memory to its parent's cgroup.subtree_control"

@@ -6,11 +6,12 @@ from typing import Any
 
 import msgspec
 
-from sandbox_exporter.analysis.life import Life
-from sandbox_exporter.analysis.snapshot import LEAST_SPAN_SECONDS, IncompleteReading, snapshot
+from sandbox_exporter.analysis.snapshot import LEAST_SPAN_SECONDS, IncompleteReading
 from sandbox_exporter.client import Client, Refused, Unreachable
+from sandbox_exporter.config import Config
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.inspection import read
+from sandbox_exporter.follower import SoleFollower
+from sandbox_exporter.model.sample import why_incomplete
 from sandbox_exporter.report.recordings import Reading
 from sandbox_exporter.sources.base import Gone
 from sandbox_exporter.sources.locate import Target
@@ -25,27 +26,27 @@ _MOST_STRAY_LINES = 1000
 
 
 def local(target: Target, interval: float, say: Say) -> Feed:
-    earlier = read(target, time.monotonic())
-    due, life, started = earlier.at + min(interval, LEAST_SPAN_SECONDS), Life(earlier, earlier.at), False
-    while True:
+    follower = SoleFollower.of(target, Config())
+    earlier = follower.latest
+    due, started = earlier.at + min(interval, LEAST_SPAN_SECONDS), False
+    while not (started and follower.has_emptied):
         time.sleep(max(due - time.monotonic(), 0))
         try:
-            later = target.source.read(time.monotonic())
+            follower.observe(target.source.read(time.monotonic()))
         except Gone:
             break
-        due = max(due + interval, later.at + interval / 2)
-        life.observe(later)
+        due = max(due + interval, follower.latest.at + interval / 2)
         try:
-            taken = snapshot(earlier, later, time.time(), sampled_peak=life.sampled_peak, most_needed=life.most_needed)
+            if problem := why_incomplete(follower.latest):
+                raise IncompleteReading(problem)
+            taken = follower.sandbox.snapshot(time.time() - time.monotonic(), earlier=earlier)
         except IncompleteReading as error:
             if not started:
                 raise UserError(f"{target.path}: {error}") from error
             yield None
         else:
-            earlier, started = later, True
+            earlier, started = follower.latest, True
             yield msgspec.to_builtins(taken)
-        if later.populated == 0 and later.cpu_usage:
-            break
     say(ENDED)
 
 

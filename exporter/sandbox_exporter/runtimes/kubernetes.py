@@ -1,24 +1,25 @@
 """Which of a pod's cgroups are sandboxes, and what they are called."""
 
-import os
 import re
 from collections.abc import Callable
 
-from sandbox_exporter.model import Ending, Identity, Origin
+from sandbox_exporter.model import Identity, Origin
 from sandbox_exporter.runtimes.naming import (
     OPENSANDBOX_ID,
     PATIENCE_SECONDS,
+    Answer,
+    MissedRun,
     Namer,
     Policy,
     RecentlyKnown,
-    Stay,
+    RunInterval,
     first_label,
 )
 from sandbox_exporter.runtimes.pod_cgroups import PodCgroups
 from sandbox_exporter.runtimes.pod_logs import PodLogs, PodName
 from sandbox_exporter.runtimes.pod_watch import PodWatch
 from sandbox_exporter.runtimes.pods import APP_LABELS, Pod
-from sandbox_exporter.watch.layouts import Candidate
+from sandbox_exporter.watch.layouts import Candidate, flat_prefix
 from sandbox_exporter.watch.notifier import Notifier
 
 _OPENSANDBOX_MAIN = "sandbox"
@@ -37,18 +38,19 @@ class KubernetesNames(Namer):
         watch: PodWatch | None,
         monotonic: Callable[[], float],
     ) -> None:
+        super().__init__()
         self.watch = watch
         self._policy = policy
         self._root = cgroup_root
         self._monotonic = monotonic
         self._cgroups: RecentlyKnown[str, PodCgroups] = RecentlyKnown()
-        self._logs = PodLogs(log_root, notifier, lambda key: self.on_news(key))
+        self._logs = PodLogs(log_root, notifier, self.announce)
         if watch:
-            watch.on_news = lambda uid: self.on_news(uid)
+            watch.on_news = self.announce
 
     def rescan(self) -> None:
         self._logs.rescan()
-        self._cgroups.retire(*(uid for uid, each in self._cgroups.present.items() if not os.path.isdir(each.folder)))
+        self._cgroups.retire(*(uid for uid, each in self._cgroups.present.items() if each.is_gone()))
 
     def patience(self, candidate: Candidate) -> float:
         pod = self._from_api(candidate.pod_uid or "")
@@ -61,11 +63,42 @@ class KubernetesNames(Namer):
         pod = self._from_api(uid)
         return _OPENSANDBOX_MAIN if not pod or _OPENSANDBOX_MAIN in pod.images else next(iter(pod.images), "")
 
-    def ending(self, candidate: Candidate, stay: Stay) -> Ending | None:
+    def claimant(self, candidate: Candidate) -> str | None:
+        pod = self._from_api(candidate.pod_uid or "")
+        return self._policy.claimant(pod.labels) if pod else None
+
+    def answer(self, candidate: Candidate, interval: RunInterval) -> Answer:
         uid = candidate.pod_uid or ""
         if (pod := self._from_api(uid)) is None:
-            return None
-        return pod.ending(candidate.container_id or pod.claim(self.main_container(uid), stay), stay)
+            return Answer()
+        container_id = candidate.container_id or pod.container_that_ended(self.main_container(uid), interval)
+        return pod.answer(container_id, interval.ended_at, isolated=candidate.kind == "pod")
+
+    def missed_runs(self, since: float) -> list[MissedRun]:
+        missed = []
+        for uid, pod in self._local_pods():
+            for container_id, (said, started_at, _) in pod.ends.items():
+                container, ended_at = pod.containers[container_id], said.ended_at
+                if not (started_at and ended_at) or started_at + 1 <= since:  # the API gives whole seconds
+                    continue
+                if _isolates(pod) and container != self.main_container(uid):
+                    continue
+                candidate = (
+                    Candidate((), "pod", pod_uid=uid)
+                    if _isolates(pod)
+                    else Candidate((), "pod container", None, container_id, uid)
+                )
+                identity = self._identity(candidate, PodName(pod.namespace, pod.name), container, pod, siblings=[])
+                statement = pod.answer(container_id, ended_at, isolated=_isolates(pod)).statement
+                if identity and statement:
+                    missed.append(MissedRun(container_id, identity, started_at, ended_at, statement))
+        return missed
+
+    def running_containers(self) -> list[str]:
+        def is_one_cgroup(uid: str, pod: Pod) -> bool:
+            return _isolates(pod) or ((cgroups := self._cgroups.get(uid)) is not None and cgroups.level == "pod")
+
+        return [each for uid, pod in self._local_pods() if not is_one_cgroup(uid, pod) for each in pod.running]
 
     def name(self, candidate: Candidate, *, overdue: bool) -> Identity | None:
         uid, container_id, cgroups = candidate.pod_uid or "", candidate.container_id, self._cgroups_of(candidate)
@@ -75,8 +108,7 @@ class KubernetesNames(Namer):
         has_sources = self._logs.available() or self.watch is not None
         pod = self._from_api(uid)
         pod_name, names = self._names(uid, [container_id or "", *cgroups.recent])
-        isolated = bool(pod and _ISOLATING_RUNTIME.search(pod.runtime_class))
-        cgroups.decide(names, ran=container_id, isolated=isolated, now=self._monotonic())
+        cgroups.decide(names, ran=container_id, isolated=bool(pod and _isolates(pod)), now=self._monotonic())
         if (container_id is None) != (cgroups.level == "pod"):
             return None
         if container_id is None:
@@ -97,8 +129,13 @@ class KubernetesNames(Namer):
 
     def _cgroups_of(self, candidate: Candidate) -> PodCgroups:
         uid, parts = candidate.pod_uid or "", candidate.parts[:-1] if candidate.container_id else candidate.parts
-        cgroups = self._cgroups.present[uid] = self._cgroups.get(uid) or PodCgroups("/".join((self._root, *parts)))
+        cgroups = self._cgroups.present[uid] = self._cgroups.get(uid) or PodCgroups(
+            "/".join((self._root, *parts)), prefix=flat_prefix(candidate.parts[-1])
+        )
         return cgroups
+
+    def _local_pods(self) -> list[tuple[str, Pod]]:
+        return list(self.watch.pods.present.items()) if self.watch and self.watch.is_local else []
 
     def _from_api(self, uid: str) -> Pod | None:
         return self.watch.pods.get(uid) if self.watch else None
@@ -139,3 +176,7 @@ class KubernetesNames(Namer):
         by_container = None if name and container == name.pod else container
         workload = first_label(labels, APP_LABELS) or by_container or "default"
         return self._policy.identity(sandbox_id, origin, labels, workload=workload)
+
+
+def _isolates(pod: Pod) -> bool:
+    return bool(_ISOLATING_RUNTIME.search(pod.runtime_class))

@@ -6,7 +6,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 from sandbox_exporter.config import Labels
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.model import SIGKILL_EXIT_CODE, Ending, Identity, Origin, Reason
+from sandbox_exporter.model import Identity, Origin
+from sandbox_exporter.model.evidence import Statement
 from sandbox_exporter.sources.locate import named_by_folder
 from sandbox_exporter.watch.layouts import Candidate
 
@@ -19,18 +20,40 @@ PATIENCE_SECONDS = 10  # for a name, and for the word on an end
 _SECRET_LABELS = ("opensandbox.io/egress-auth-token", "opensandbox.io/secure-access-token")
 
 
-class Stay(NamedTuple):
+class RunInterval(NamedTuple):
     """One run in one cgroup, in Unix time. Either time is late if the exporter was."""
 
     created_at: float
     ended_at: float
 
 
+class Answer(NamedTuple):
+    """What a runtime has said so far of one run's end."""
+
+    statement: Statement | None = None
+    more_within: float | None = None  # seconds in which it may add to that; None while it has yet to report the end
+
+
+class MissedRun(NamedTuple):
+    """One that began and ended while no exporter was watching."""
+
+    container_id: str
+    identity: Identity
+    started_at: float
+    ended_at: float
+    statement: Statement
+
+
 class Namer:
     """Names plain folders. The runtimes' namers extend it."""
 
-    # Set by the fleet. Called with a container id or a pod UID when there is news of it.
-    on_news: Callable[[str], None] = staticmethod(lambda key: None)
+    def __init__(self) -> None:
+        self.listeners: list[Callable[[str], None]] = []
+
+    def announce(self, key: str) -> None:
+        """There is news of the container with this id, or of the pod with this UID."""
+        for listener in self.listeners:
+            listener(key)
 
     def name(self, candidate: Candidate, *, overdue: bool) -> Identity | None:
         """None for what is no sandbox, or not known to be one yet. Once `overdue`, a poor name beats none."""
@@ -40,13 +63,24 @@ class Namer:
         """True where it may turn out to be a sandbox with no news to say so."""
         return False
 
-    def ending(self, candidate: Candidate, stay: Stay) -> Ending | None:
-        """The runtime's word on why it ended."""
+    def claimant(self, candidate: Candidate) -> str | None:
+        """Who has it from a warm pool: empty for nobody, and None where that cannot be known."""
         return None
 
+    def answer(self, candidate: Candidate, interval: RunInterval) -> Answer:
+        return Answer()
+
     def patience(self, candidate: Candidate) -> float:
-        """How many seconds to wait for that word."""
+        """How many seconds to wait for the runtime to report an end."""
         return 0
+
+    def missed_runs(self, since: float) -> list[MissedRun]:
+        """The ended runs that began after this Unix time."""
+        return []
+
+    def running_containers(self) -> list[str]:
+        """The ids of those that should each have a cgroup on this machine."""
+        return []
 
     def rescan(self) -> None:
         pass
@@ -80,6 +114,9 @@ class Policy:
         """Labels may hold secrets, so the others are dropped as they arrive."""
         return {key: value[:MAX_NAME] for key, value in labels.items() if key in self._wanted or key in also}
 
+    def claimant(self, labels: Mapping[str, str]) -> str:
+        return " ".join(filter(None, (labels.get(OPENSANDBOX_ID), first_label(labels, self._mapping.owner))))
+
     def identity(self, name: str, origin: Origin, labels: Mapping[str, str], *, workload: str) -> Identity | None:
         if not self._selectors.admit(origin, labels):
             return None
@@ -97,18 +134,6 @@ def first_label(labels: Mapping[str, str], keys: tuple[str, ...]) -> str | None:
     return next(filter(None, map(labels.get, keys)), None)
 
 
-def runtime_exit(exit_code: int, *, oom: bool = False) -> Ending:
-    """Runtimes also say `oom` of a container that only lost a child, but then it does not die of SIGKILL."""
-    if oom and exit_code == SIGKILL_EXIT_CODE:
-        return runtime_stop("OOMKilled", "The kernel killed it for lack of memory.", exit_code)
-    return Ending(reason="Exited", source="runtime", exit_code=exit_code, message=f"It exited with code {exit_code}.")
-
-
-def runtime_stop(reason: Reason, cause: str, exit_code: int | None) -> Ending:
-    message = cause if exit_code is None else f"{cause} Exit code {exit_code}."
-    return Ending(reason=reason, source="runtime", exit_code=exit_code, message=message)
-
-
 class RecentlyKnown(Generic[K, V]):
     """What exists now, and the last few thousand things that have gone, whose ends may still need a name."""
 
@@ -119,6 +144,9 @@ class RecentlyKnown(Generic[K, V]):
 
     def get(self, key: K) -> V | None:
         return self.present[key] if key in self.present else self._gone.get(key)
+
+    def items(self) -> list[tuple[K, V]]:
+        return list((self._gone | self.present).items())
 
     def retire(self, *keys: K) -> None:
         for key in keys:

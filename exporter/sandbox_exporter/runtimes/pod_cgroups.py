@@ -1,5 +1,6 @@
 """Where one pod's use is accounted, and which of its containers only hold its namespaces."""
 
+import os
 from collections.abc import Collection
 from typing import Literal
 
@@ -17,9 +18,12 @@ _PAUSE_BYTES = 32 * MIB  # more than a pause container holds, even while runc st
 class PodCgroups:
     """`named` is the ids of the containers that a log link or the API knows. A pause container is never one."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, *, prefix: str = "") -> None:
+        """With a `prefix`, the folder holds many pods' containers, and the names of this one's begin with it."""
         self.folder = folder
-        self.level: Literal["container", "pod"] | None = None  # once decided it stays, so nothing is counted twice
+        self._prefix = prefix
+        # Once decided it stays, so nothing is counted twice.
+        self.level: Literal["container", "pod"] | None = "container" if prefix else None
         self.containers: dict[str, str] = {}  # paths by id, oldest first, as of the last `look`
         self.recent: dict[str, None] = {}  # the ids of those, and of some before them
         self._ran: set[str] = set()
@@ -29,8 +33,15 @@ class PodCgroups:
 
     def look(self) -> None:
         children = sorted((subfolders(self.folder) or {}).items(), key=lambda child: child[1])
-        self.containers = {found[1]: f"{self.folder}/{name}" for name, _ in children if (found := pod_container(name))}
+        self.containers = {
+            found[1]: f"{self.folder}/{name}"
+            for name, _ in children
+            if name.startswith(self._prefix) and (found := pod_container(name))
+        }
         self.recent = dict.fromkeys([*self.containers, *list(self.recent)[:8]])
+
+    def is_gone(self) -> bool:
+        return not any(map(os.path.isdir, self.containers.values() if self._prefix else [self.folder]))
 
     def decide(self, named: Collection[str], *, ran: str | None, isolated: bool, now: float) -> None:
         """`ran` is a container that has had a process of its own. `isolated` is the API's hint of gVisor or Kata.

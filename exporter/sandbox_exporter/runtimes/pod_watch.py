@@ -50,6 +50,7 @@ class PodWatch:
         self.pods: RecentlyKnown[str, Pod] = RecentlyKnown()
         self.connection = Connection("the Kubernetes API")
         self.on_news: Callable[[str], None] = lambda uid: None
+        self.is_local = bool(node or only_pod)  # else it has other nodes' pods too
         self._url = f"{server}/api/v1{f'/namespaces/{namespace}' if namespace else ''}/pods"
         self._account = account
         self._selector = {"fieldSelector": f"spec.nodeName={node}"} if node else {}

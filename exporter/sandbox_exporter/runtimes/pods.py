@@ -1,23 +1,23 @@
-"""What the Kubernetes API has said of one pod, and what that means for the ends of its containers."""
+"""What the Kubernetes API has said of one pod and of the ends of its containers."""
 
 import time
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from sandbox_exporter.clock import from_iso
-from sandbox_exporter.model import SIGKILL_EXIT_CODE, Ending, Reason
-from sandbox_exporter.runtimes.naming import Policy, Stay, runtime_exit, runtime_stop
+from sandbox_exporter.model import SIGKILL_EXIT_CODE
+from sandbox_exporter.model.evidence import Statement, Stop
+from sandbox_exporter.runtimes import pod_stops
+from sandbox_exporter.runtimes.naming import Answer, Policy, RunInterval
 
 APP_LABELS = ("app.kubernetes.io/name", "app")
 _STOPPED_CODES = (SIGKILL_EXIT_CODE, 143)
 _RUNS_KEPT = 8  # of each container, because a crash loop has no end
-_STOPPED_BY_KUBELET: dict[str, tuple[Reason, str]] = {
-    "DeadlineExceeded": ("Timeout", "Its pod's deadline passed."),
-    "Evicted": ("Terminated", "Its pod was evicted."),
-    "Preempting": ("Terminated", "Its pod was preempted."),
-    "Terminated": ("Terminated", "Its node was shut down."),
-}
+_POD_REASON_SECONDS = 2  # the kubelet gives a pod's reason after its containers' exit codes
+_SAME_STOP_SECONDS = 3
 
 
 class ApiObject(Struct, rename="camel", frozen=True):
@@ -40,9 +40,12 @@ class _Terminated(ApiObject, frozen=True):
     exit_code: int = 0
     reason: str = ""
     container_id: str = msgspec.field(name="containerID", default="")
+    started_at: str | None = None
+    finished_at: str | None = None
 
 
 class _State(ApiObject, frozen=True):
+    running: ApiObject | None = None
     terminated: _Terminated | None = None
 
 
@@ -58,10 +61,21 @@ class _Spec(ApiObject, frozen=True):
     containers: list[_Container] = []
     init_containers: list[_Container] = []
     runtime_class_name: str = ""
+    termination_grace_period_seconds: int = 30
+
+
+class _Condition(ApiObject, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
 
 
 class _Status(ApiObject, frozen=True):
+    phase: str = ""
     reason: str = ""
+    message: str = ""
+    conditions: list[_Condition] = []
     container_statuses: list[_Container] = []
     init_container_statuses: list[_Container] = []
     ephemeral_container_statuses: list[_Container] = []
@@ -77,6 +91,12 @@ class ApiPod(ApiObject, frozen=True):
         return None if value is None else msgspec.json.decode(value, type=str)
 
 
+class ContainerEnd(NamedTuple):
+    statement: Statement
+    started_at: float | None
+    is_past: bool  # the pod went on after it, so the pod's own end says nothing of it
+
+
 class Pod:
     def __init__(self, metadata: Metadata) -> None:
         self.namespace = metadata.namespace
@@ -86,9 +106,13 @@ class Pod:
         self.runtime_class = ""
         self.images: dict[str, str] = {}  # by container name, the main container first
         self.containers: dict[str, str] = {}  # names by container id, oldest first
-        self._endings: dict[str, Ending] = {}  # by container id
-        self._claims: dict[str, float] = {}  # by container id, the start of the stay that it ended
+        self.running: list[str] = []  # container ids
+        self.ends: dict[str, ContainerEnd] = {}  # by container id
+        self._paired: dict[str, float] = {}  # by container id, the start of the interval that it ended
+        self._has_finished = False
         self._deleted_at: float | None = None
+        self._deletion = pod_stops.DELETED
+        self._kubelet_stops: tuple[Stop, ...] = ()
 
     def update(self, said: ApiPod, policy: Policy) -> None:
         metadata, spec, status = said.metadata, said.spec, said.status
@@ -101,53 +125,85 @@ class Pod:
             # The API gives whole seconds. Our own clock says when within that second.
             asked = from_iso(metadata.deletion_timestamp) - metadata.deletion_grace_period_seconds
             self._deleted_at = min(max(time.time(), asked), asked + 1)
-        for each in status.init_container_statuses + status.container_statuses + status.ephemeral_container_statuses:
-            if (earlier := each.last_state.terminated) and _id(earlier.container_id) not in self._endings:
-                self._learn(each.name, earlier.container_id, earlier, pod_reason="")
+        statuses = status.init_container_statuses + status.container_statuses + status.ephemeral_container_statuses
+        for each in statuses:
+            if earlier := each.last_state.terminated:
+                self._learn(each.name, earlier.container_id, earlier, is_past=True)
             latest = each.state.terminated
-            self._learn(each.name, each.container_id or (latest.container_id if latest else ""), latest, status.reason)
+            has_prepared = bool(latest and latest.exit_code == 0 and each in status.init_container_statuses)
+            self._learn(
+                each.name, each.container_id or (latest.container_id if latest else ""), latest, is_past=has_prepared
+            )
+        self.running = [_id(each.container_id) for each in statuses if each.state.running and each.container_id]
+        self._has_finished = status.phase in ("Succeeded", "Failed")
+        self._learn_stops(status, spec.termination_grace_period_seconds)
         for old in list(self.containers)[: -_RUNS_KEPT * max(len(specified), 1)]:
             del self.containers[old]
-            self._endings.pop(old, None)
-            self._claims.pop(old, None)
+            self.ends.pop(old, None)
+            self._paired.pop(old, None)
 
-    def ending(self, container_id: str, stay: Stay) -> Ending | None:
-        ending = self._endings.get(container_id)
-        if self._deleted_at is None or stay.ended_at < self._deleted_at:
-            return ending
-        if ending is None:  # a forced deletion leaves no status
-            return runtime_stop("Terminated", "Its pod was deleted.", None) if self.gone else None
-        if ending.reason == "Exited":
-            return runtime_stop("Terminated", "Its pod was deleted.", ending.exit_code)
-        return ending
+    def answer(self, container_id: str, ended_at: float, *, isolated: bool) -> Answer:
+        end, stops = self.ends.get(container_id), self._kubelet_stops
+        if end and end.is_past:
+            stops = ()
+        if self._deleted_at is not None:
+            stops = (Stop(cause=self._deletion[0], message=self._deletion[1], since=self._deleted_at), *stops)
+        statement = replace(end.statement if end else Statement(), stops=stops, isolated=isolated)
+        if self.gone or self._has_finished or self._kubelet_stops:
+            return Answer(statement, 0)
+        if end is None:
+            return Answer(statement if stops else None)
+        is_explained = end.is_past or statement.start_error or ended_at >= (self._deleted_at or float("inf"))
+        return Answer(statement, 0 if is_explained else _POD_REASON_SECONDS)
 
-    def claim(self, name: str, stay: Stay) -> str:
-        """The id of the container whose end was that of a stay in the pod's own cgroup; empty while it is unknown."""
+    def container_that_ended(self, name: str, interval: RunInterval) -> str:
+        """The id of the container whose end was that of a run in the pod's own cgroup; empty while it is unknown."""
         ids = [each for each, its_name in self.containers.items() if its_name == name]
         for container_id in ids:
-            if self._claims.get(container_id) == stay.created_at:
+            if self._paired.get(container_id) == interval.created_at:
                 return container_id
-        if not ids or ids[-1] in self._claims or ids[-1] not in self._endings:
+        if not ids or ids[-1] in self._paired or ids[-1] not in self.ends:
             return ""
-        self._claims[ids[-1]] = stay.created_at
+        self._paired[ids[-1]] = interval.created_at
         return ids[-1]
 
-    def _learn(self, name: str, url: str, terminated: _Terminated | None, pod_reason: str) -> None:
+    def _learn(self, name: str, url: str, terminated: _Terminated | None, *, is_past: bool) -> None:
         if container_id := _id(url):
             self.containers[container_id] = name
             # The kubelet makes up a status for a container that it can no longer find.
             if terminated and terminated.reason != "ContainerStatusUnknown":
-                self._endings[container_id] = _ending(terminated, pod_reason)
+                self.ends[container_id] = ContainerEnd(_statement(terminated), _time(terminated.started_at), is_past)
+
+    def _learn_stops(self, status: _Status, grace_seconds: int) -> None:
+        why = pod_stops.by_kubelet(status.reason, status.message)
+        for each in status.conditions:
+            if each.type == "DisruptionTarget" and each.status == "True":
+                disruption = pod_stops.by_disruption(each.reason, each.message)
+                if each.reason == "TerminationByKubelet":
+                    why = why or disruption
+                else:  # it may yet be called off, so it explains only a deletion
+                    self._deletion = disruption or self._deletion
+        if why and not self._kubelet_stops:
+            # Nothing says when the kubelet began. It is taken to have ended the last container, and those that died
+            # of a signal within the grace period.
+            ends = (each.statement.ended_at for each in self.ends.values() if not each.is_past)
+            last = max(filter(None, ends), default=time.time()) - _SAME_STOP_SECONDS
+            prompt = Stop(cause=why[0], message=why[1], since=last)
+            codes = (*_STOPPED_CODES, None)
+            self._kubelet_stops = (replace(prompt, since=last - grace_seconds, exit_codes=codes), prompt)
 
 
 def _id(url: str) -> str:
     return url.rpartition("/")[2]
 
 
-def _ending(terminated: _Terminated, pod_reason: str) -> Ending:
-    ending = runtime_exit(terminated.exit_code, oom=terminated.reason == "OOMKilled")
+def _time(text: str | None) -> float | None:
+    """A container that never started has the time 0."""
+    return (from_iso(text) or None) if text else None
+
+
+def _statement(terminated: _Terminated) -> Statement:
+    ended_at = _time(terminated.finished_at)
     if terminated.reason in ("StartError", "ContainerCannotRun"):
-        return runtime_stop("Failed", f"It could not start: {terminated.reason}.", None)
-    if ending.reason == "Exited" and pod_reason in _STOPPED_BY_KUBELET and terminated.exit_code in _STOPPED_CODES:
-        return runtime_stop(*_STOPPED_BY_KUBELET[pod_reason], terminated.exit_code)
-    return ending
+        return Statement(start_error=f"It could not start: {terminated.reason}.", ended_at=ended_at)
+    return Statement(exit_code=terminated.exit_code, oom=terminated.reason == "OOMKilled", ended_at=ended_at)

@@ -51,8 +51,13 @@ _FILE_OF = {field: file for file in (*FILES.files, *_OCCASIONAL) for field in fi
 
 def peek(path: str, field: str) -> Any:
     """One field of a cgroup, from its one file. None where it cannot be read."""
+    return peek_file(path, field).get(field)
+
+
+def peek_file(path: str, field: str) -> dict[str, Any]:
+    """Every field of the file that has this one."""
     file = _FILE_OF[field]
     try:
-        return file.parse(read_optional(f"{path}/{file.name}"))[file.fields.index(field)]
+        return dict(zip(file.fields, file.parse(read_optional(f"{path}/{file.name}")), strict=True))
     except ValueError:
-        return None
+        return {}

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from sandbox_exporter import text
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.model import Identity, Origin
+from sandbox_exporter.model import Identity, Origin, Sample
+from sandbox_exporter.model.sample import why_incomplete
 from sandbox_exporter.sources import procfs
 from sandbox_exporter.sources.base import Gone, Source
 from sandbox_exporter.sources.cgroup2 import Tree, created_at
@@ -25,6 +26,19 @@ class Target(NamedTuple):
     path: str | None = None  # of its memory cgroup
     tree: Tree | None = None  # for cgroup v2
     process: str | None = None  # the /proc folder of a process inside it
+
+    def read(self, now: float) -> Sample:
+        try:
+            return self.source.read(now)
+        except Gone as error:
+            raise UserError(f"the cgroup {error} has been removed; name one that is running") from error
+
+    def first_reading(self, now: float) -> Sample:
+        """A missing or odd file only leaves its values out. With neither CPU nor memory, there is nothing to show."""
+        sample = self.read(now)
+        if sample.cpu_usage is None and sample.memory_usage is None:
+            raise UserError(f"{self.path}: {why_incomplete(sample)}")
+        return sample
 
 
 def is_v1(root: str) -> bool:

@@ -10,9 +10,11 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from sandbox_exporter.clock import to_iso
+from sandbox_exporter.analysis.verdict import EXPORTER_WAS_DOWN, judge, with_verdict
 from sandbox_exporter.model import Record
-from sandbox_exporter.store.database import Database, Entry
+from sandbox_exporter.model.evidence import Evidence, Statement
+from sandbox_exporter.store.base import Entry
+from sandbox_exporter.store.sqlite import SqliteStore
 
 
 class Lease:
@@ -47,31 +49,30 @@ def is_held(state_dir: str, name: str | None) -> bool:
 
 
 def as_lost(entry: Entry) -> Record:
-    """Its end is put at the last time that it was seen."""
-    record = entry.record
-    supervised = entry.cgroup is None
-    return replace(
-        record,
-        phase="terminated",
-        reason="Lost",
-        reason_source="supervisor" if supervised else "cgroup",
-        message="Its supervisor died." if supervised else "It ended while the exporter was down.",
-        ended_at=to_iso(entry.written_at),
-        usage=replace(record.usage, exact=False),
+    """For a record whose writer has died. Its end is put at the last time that it was seen."""
+    record, supervised = entry.record, entry.cgroup is None
+    statement = Statement(
+        source="supervisor" if supervised else "cgroup",
+        lost="Its supervisor died." if supervised else EXPORTER_WAS_DOWN,
     )
+    verdict = judge(Evidence(ended=0, ended_at=entry.written_at, statement=statement))
+    record = replace(record, usage=replace(record.usage, exact=False, memory_need_at_most_bytes=None))
+    return with_verdict(record, verdict, entry.written_at)
 
 
-def mark_lost(database: Database, state_dir: str, still_runs: Callable[[str], bool]) -> list[Record]:
-    """Ends each record that nobody will end. `still_runs` is asked about the cgroup of one that `serve` wrote."""
+def abandoned(store: SqliteStore, state_dir: str, is_there: Callable[[str], bool]) -> list[Entry]:
+    """The records that nobody will end. `is_there` is asked about the cgroup of one that `serve` wrote."""
+    entries = store.unended()
+    held = {lease: is_held(state_dir, lease) for lease in {entry.lease for entry in entries}}
+    return [entry for entry in entries if not held[entry.lease] and not (entry.cgroup and is_there(entry.cgroup))]
 
-    def abandoned() -> list[Entry]:
-        entries = database.unended()
-        held = {lease: is_held(state_dir, lease) for lease in {entry.lease for entry in entries}}
-        return [entry for entry in entries if not held[entry.lease] and not (entry.cgroup and still_runs(entry.cgroup))]
 
-    if not abandoned():
+def mark_lost(
+    store: SqliteStore, state_dir: str, is_there: Callable[[str], bool] = lambda cgroup: True
+) -> list[Record]:
+    if not abandoned(store, state_dir, is_there):
         return []
-    with database.transaction():  # asks again, because a writer may have finished in between
-        lost = [entry._replace(record=as_lost(entry)) for entry in abandoned()]
-        database.save(lost)
+    with store.transaction():  # asks again, because a writer may have finished in between
+        lost = [entry._replace(record=as_lost(entry), state=None) for entry in abandoned(store, state_dir, is_there)]
+        store.save(lost)
     return [entry.record for entry in lost]

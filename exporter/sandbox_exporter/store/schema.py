@@ -26,7 +26,7 @@ _FORMAT_1 = (
 )
 
 SHORT_CONTAINER_ID = 12
-NAMES_OF_RECORDS = f"""(kind, name, seq) AS
+_NAMES_OF_RECORDS = f"""(kind, name, seq) AS
     SELECT 'i', id, seq FROM records
     UNION ALL SELECT 'p', pod, seq FROM records WHERE pod IS NOT NULL
     UNION ALL SELECT 'c', substr(container_id, 1, {SHORT_CONTAINER_ID}), seq FROM records WHERE container_id IS NOT NULL
@@ -38,7 +38,7 @@ _ADD_NAMES = "BEGIN INSERT INTO names SELECT * FROM names_of_records WHERE seq =
 _FORMAT_2 = (
     "CREATE TABLE names (kind TEXT, name TEXT, seq INTEGER, PRIMARY KEY (kind, name, seq)) WITHOUT ROWID",
     "CREATE TABLE swept_to AS SELECT '' AS kind, '' AS name, 0 AS seq",
-    f"CREATE VIEW names_of_records {NAMES_OF_RECORDS}",
+    f"CREATE VIEW names_of_records {_NAMES_OF_RECORDS}",
     "INSERT INTO names SELECT * FROM names_of_records",  # in order, from the indexes that it replaces
     "DROP INDEX by_id",
     "DROP INDEX by_pod",
@@ -49,4 +49,36 @@ _FORMAT_2 = (
     "CREATE INDEX by_owner_workload_reason ON records (owner, workload, reason)",
 )
 
-FORMATS = (_FORMAT_1, _FORMAT_2)
+_NOTE_CHANGE = "BEGIN DELETE FROM changes WHERE seq = new.seq; INSERT INTO changes (seq) VALUES (new.seq); END"
+
+# A supervisor of an older release may still be writing, so every new column has a default and triggers do the rest.
+_FORMAT_3 = (
+    *(f"ALTER TABLE records ADD COLUMN {name} TEXT" for name in ("cause", "node", "task")),
+    "ALTER TABLE records ADD COLUMN revision INTEGER NOT NULL DEFAULT 1",
+    "ALTER TABLE records ADD COLUMN state BLOB",
+    # What a harness has said of a run. It is kept apart, so that the record's own writer cannot undo it.
+    "ALTER TABLE records ADD COLUMN annotations TEXT",
+    """UPDATE records SET task = json_extract(document, '$.task')
+        WHERE instr(document, '"task":"') AND json_valid(document)""",
+    "INSERT INTO names SELECT 't', task, seq FROM records WHERE task IS NOT NULL ORDER BY 2, 3",
+    "DROP VIEW names_of_records",
+    f"""CREATE VIEW names_of_records {_NAMES_OF_RECORDS}
+        UNION ALL SELECT 't', task, seq FROM records WHERE task IS NOT NULL""",
+    f"CREATE TRIGGER task_named AFTER UPDATE OF task ON records WHEN old.task IS NOT new.task {_ADD_NAMES}",
+    "CREATE INDEX by_cause ON records (cause) WHERE cause IS NOT NULL",
+    # The order in which records last changed, for whoever copies them elsewhere.
+    """CREATE TABLE changes (
+        number INTEGER PRIMARY KEY AUTOINCREMENT,
+        seq INTEGER NOT NULL UNIQUE REFERENCES records (seq) ON DELETE CASCADE
+    )""",
+    "INSERT INTO changes (seq) SELECT seq FROM records ORDER BY seq",
+    f"CREATE TRIGGER added AFTER INSERT ON records {_NOTE_CHANGE}",
+    f"CREATE TRIGGER changed AFTER UPDATE OF document, annotations ON records {_NOTE_CHANGE}",
+    # The last minutes of a sandbox that ended in trouble.
+    "CREATE TABLE histories (uid TEXT PRIMARY KEY REFERENCES records (uid) ON DELETE CASCADE, history BLOB NOT NULL)",
+    # What an exporter must remember across a restart, apart from records.
+    "CREATE TABLE notes (scope TEXT, name TEXT, value BLOB NOT NULL, PRIMARY KEY (scope, name)) WITHOUT ROWID",
+    "CREATE TABLE damaged (seq INTEGER PRIMARY KEY, uid TEXT, document BLOB, output BLOB)",
+)
+
+FORMATS = (_FORMAT_1, _FORMAT_2, _FORMAT_3)

@@ -7,10 +7,13 @@ import contextlib
 import os
 import re
 import zlib
+from typing import Any, NamedTuple
 
 import msgspec
 
 from sandbox_exporter.model import Record, Sample
+from sandbox_exporter.model.evidence import KillSeen
+from sandbox_exporter.model.sample import by_name, from_names
 from sandbox_exporter.sources.files import inode_of, read_optional
 from sandbox_exporter.store.leases import is_held
 from sandbox_exporter.supervisor.tail import TailReader
@@ -21,25 +24,48 @@ POLL_SECONDS = 0.1  # for those who follow a run's output or wait for its end
 _ID = re.compile(r"sbx-[0-9a-f]{16}")
 
 
-class Progress(msgspec.Struct, frozen=True, array_like=True):
+class Progress(NamedTuple):
     """All that `serve` needs to show a run."""
 
     record: Record
     first: Sample
     latest: Sample
-    outlived_kills: int
+    kills: tuple[KillSeen, ...]
     enclosing_cgroups: tuple[int, ...]  # inodes, which mean the same in every cgroup namespace
     enclosing_run: str | None
 
 
-pack = msgspec.msgpack.Encoder().encode
+# Formats 1 and 2 stored a sample's values by position, in this order.
+_POSITIONS = """
+    at source unreadable cpu_capacity memory_capacity memory_working_set memory_unreclaimable memory_headroom
+    cpu_quota_usage populated cpu_usage cpu_periods cpu_throttled_periods cpu_throttled cpu_limit cpu_visible
+    memory_usage memory_peak memory_limit memory_swap memory_anon memory_file memory_inactive_file memory_active_file
+    memory_slab_reclaimable memory_refaults memory_high_events memory_max_events memory_oom_events oom_kills
+    oom_group_kills cpu_waiting cpu_stalled memory_waiting memory_stalled io_waiting io_stalled pids pids_limit
+    pids_refused io_read io_written network_received network_sent disk_size disk_available
+"""
+
+
+def pack(progress: Progress) -> bytes:
+    """Samples go by name, so that a run keeps its readings across an upgrade of `serve`."""
+    record, first, latest, *rest = progress
+    return msgspec.msgpack.encode([record, by_name(first), by_name(latest), *rest])
 
 
 def unpack(data: bytes) -> Progress:
-    """Samples are packed by position, so those of a release with other fields give only their time and source."""
-    record, *samples, kills, cgroups, run = msgspec.msgpack.decode(data)
-    readable = (each if len(each) == len(Sample.__struct_fields__) else each[:2] for each in samples)
-    return msgspec.convert([record, *readable, kills, cgroups, run], Progress)
+    record, first, latest, kills, cgroups, run = msgspec.msgpack.decode(data)
+    first, latest, record = _sample(first), _sample(latest), msgspec.convert(record, Record)
+    if isinstance(kills, int):  # formats 1 and 2 have only the number that it had outlived
+        count = record.usage.oom_kills or 0
+        kills = [{"at": latest.at, "count": count, "total": count, "outlived": kills >= count}] if count else []
+    return Progress(record, first, latest, msgspec.convert(kills, tuple[KillSeen, ...]), tuple(cgroups), run)
+
+
+def _sample(values: dict[str, Any] | list[Any]) -> Sample:
+    if isinstance(values, dict):
+        return from_names(values)
+    names = _POSITIONS.split()
+    return from_names(dict(zip(names, values if len(values) == len(names) else values[:2], strict=False)))
 
 
 def new_id() -> str:
@@ -55,8 +81,8 @@ class Runs:
         self.state_dir = state_dir
         self.path = os.path.join(state_dir, "runs")
         # `serve` makes these files, and watches them.
-        self.bell = os.path.join(self.path, "changed")
-        self.deletion_bell = os.path.join(self.path, "deleted")
+        self.change_file = os.path.join(self.path, "changed")
+        self.deletion_file = os.path.join(self.path, "deleted")
 
     def folders(self) -> list["RunFolder"]:
         try:
@@ -64,10 +90,10 @@ class Runs:
         except FileNotFoundError:
             return []
 
-    def ring(self, *, deleted: bool = False) -> None:
+    def signal_change(self, *, deleted: bool = False) -> None:
         """Tells any `serve` that a run's record has changed, or that some record has gone."""
         with contextlib.suppress(OSError):
-            os.truncate(self.deletion_bell if deleted else self.bell, 0)
+            os.truncate(self.deletion_file if deleted else self.change_file, 0)
 
     def cgroup_name(self, sandbox_id: str) -> str:
         """It names this state folder, so that a `serve` on another one still discovers the cgroup."""

@@ -67,13 +67,13 @@ class ProcessTree:
 
     def read_last(self, now: float, outcome: Outcome) -> Sample:
         self._cpu_seconds = max(self._cpu_seconds, outcome.cpu_seconds or 0)
-        killed = False
-        if outcome.exit_code == SIGKILL_EXIT_CODE and not outcome.cut_short:
-            killed = (self._read_around(now).oom_kills or 0) > (self._outer[0].oom_kills or 0)
+        around = self._read_around(now) if outcome.exit_code == SIGKILL_EXIT_CODE and not outcome.cut_short else None
+        killed = around is not None and (around.oom_kills or 0) > (self._outer[0].oom_kills or 0)
         return replace(
             self._sample(now),
             populated=0,
             oom_kills=1 if killed else None,
+            kill_cause=around.kill_cause if around and killed else None,
             memory_usage=outcome.largest_process,  # a spike may have fallen between two readings
             memory_needed_at_most=outcome.memory_at_most,
         )

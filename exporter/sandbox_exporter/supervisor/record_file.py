@@ -16,7 +16,7 @@ from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import Record
 from sandbox_exporter.sources.files import inode_of
 from sandbox_exporter.store import jsonl
-from sandbox_exporter.store.database import Entry
+from sandbox_exporter.store.base import Entry
 from sandbox_exporter.store.leases import as_lost
 from sandbox_exporter.supervisor.folder import RunFolder
 from sandbox_exporter.units import MIB

@@ -11,9 +11,11 @@ from collections.abc import Iterator, Sequence
 from sandbox_exporter.config import Config, Quota
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import Record
-from sandbox_exporter.store.database import Database, Entry
+from sandbox_exporter.store import sqlite_file
+from sandbox_exporter.store.base import Entry
 from sandbox_exporter.store.leases import Lease, is_held
 from sandbox_exporter.store.retention import retention_for_run
+from sandbox_exporter.store.sqlite import SqliteStore
 from sandbox_exporter.supervisor.folder import Progress, RunFolder, Runs, is_run, pack
 from sandbox_exporter.supervisor.sweep import sweep
 from sandbox_exporter.supervisor.tail import TailWriter
@@ -32,15 +34,16 @@ class RunStore:
         self._runs = Runs(state_dir)
         self._folder = RunFolder(self._runs, sandbox_id)
         self._config = config
+        self.set_aside: str | None = None  # where a corrupt database is now
         self._cause: str | None = None
-        self._database: Database | None = None
+        self._database: SqliteStore | None = None
         self._lease: Lease | None = None
         self._tail: TailWriter | None = None
         with self._guarded():
             for folder in (state_dir, self._runs.path):
                 os.makedirs(folder, mode=0o700, exist_ok=True)
             with self._in_turn():
-                self._database = Database.open(state_dir)
+                self._database = self._open()
             self._lease = Lease(state_dir, sandbox_id)
             os.mkdir(self._folder.path, mode=0o700)
             self._tail = TailWriter(self._folder.output)
@@ -82,7 +85,7 @@ class RunStore:
                     self._prune(database)
                 self._cause = None  # this write makes up for any that failed
             self.publish(progress)
-            self._runs.ring()
+            self._runs.signal_change()
 
     def keep_output(self, data: bytes) -> None:
         if self._tail:
@@ -106,24 +109,34 @@ class RunStore:
                 sweep(self._database, self._runs)
             self._database.close()
 
-    def _prune(self, database: Database) -> None:
+    def _open(self) -> SqliteStore:
+        """Call it in turn, so that runs which start at once set a corrupt database aside only once."""
+        try:
+            return SqliteStore.open(self._runs.state_dir)
+        except sqlite3.Error as error:
+            if not sqlite_file.is_corruption(error):
+                raise
+            self.set_aside = sqlite_file.set_aside(self._runs.state_dir)
+            return SqliteStore.open(self._runs.state_dir)
+
+    def _prune(self, database: SqliteStore) -> None:
         if keep := retention_for_run(self._runs.state_dir, self._config.records):
             for _ in range(_MOST_PRUNINGS):
                 if not database.prune(before=time.time() - keep.max_age, max_bytes=keep.max_size):
                     break
 
-    def _running(self, database: Database, owner: str) -> list[Record]:
+    def _running(self, database: SqliteStore, owner: str) -> list[Record]:
         return [
             entry.record
             for entry in database.unended()
             if is_run(entry.record) and entry.record.owner == owner and is_held(self._runs.state_dir, entry.lease)
         ]
 
-    def _write(self, database: Database, progress: Progress) -> None:
+    def _write(self, database: SqliteStore, progress: Progress) -> None:
         database.save([Entry(progress.record, time.time(), self._folder.id)])
         database.save_progress(progress.record.uid, pack(progress))
 
-    def _write_output(self, database: Database, record: Record) -> None:
+    def _write_output(self, database: SqliteStore, record: Record) -> None:
         if output := self._folder.last_output():
             database.save_output(record.uid, output)
 

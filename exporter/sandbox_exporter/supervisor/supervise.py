@@ -10,12 +10,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from sandbox_exporter import credentials
-from sandbox_exporter.analysis.life import Life, new_uid
-from sandbox_exporter.analysis.span import is_freeing
+from sandbox_exporter.analysis.kills import CHECK_SECONDS
 from sandbox_exporter.analysis.threads import needs_caps, thread_caps
 from sandbox_exporter.config import Config
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.model import Ending, Identity, Record, Size
+from sandbox_exporter.follower import SoleFollower
+from sandbox_exporter.model import Identity, Record, Size
+from sandbox_exporter.model.identity import new_uid
 from sandbox_exporter.sources.files import read_optional
 from sandbox_exporter.sources.procfs import host_cpus
 from sandbox_exporter.supervisor import cgroup
@@ -26,12 +27,12 @@ from sandbox_exporter.supervisor.processes import ID_VARIABLE, next_signal
 from sandbox_exporter.supervisor.reaper import FORWARDED, Launch, Outcome, Reaper
 from sandbox_exporter.supervisor.record_file import RecordFile
 from sandbox_exporter.supervisor.run_store import RunStore
+from sandbox_exporter.supervisor.statement import statement_of
 from sandbox_exporter.supervisor.streams import Streams
-from sandbox_exporter.supervisor.verdict import judge
 
 _FIRST_PAUSE_SECONDS, _PAUSE_SECONDS = 0.02, 0.25  # between readings: it doubles from one to the other
 _READING_REST = 30  # times as long as a reading took, which bounds their share of a CPU
-_AFTERMATH_SECONDS = 2.0  # a run that goes on this long after a kill has outlived it
+_INFERRED = "This is inferred: it died of SIGKILL just as the sandbox around it had an OOM kill."
 _SLOW_READER_SECONDS = 0.5
 _SI_KERNEL = 0x80
 
@@ -46,6 +47,7 @@ class Job(NamedTuple):
     use_cgroup: bool
     detached: bool
     record_file: str | None = None
+    node: str | None = None
 
 
 class Result(NamedTuple):
@@ -90,6 +92,10 @@ def supervise(job: Job, config: Config, state_dir: str, *, on_start: Callable[[]
     if outcome.killed_by == signal.SIGINT and run.interrupted_from_terminal(streams):
         interrupt = 0 if streams.terminal else os.getpid()
     problems = [problem for problem in (record_file.problem, run_store.problem) if problem]
+    if run_store.set_aside:
+        problems.append(
+            f"the database of records was corrupt; it is kept as {run_store.set_aside}, and a new one is started"
+        )
     if streams.write_error:  # the bare command would have been told, and failed
         problems.append(f"cannot write the command's output: {streams.write_error.strerror}; see `sandboxes logs`")
         exit_code = exit_code or 1
@@ -105,19 +111,18 @@ def _unblock(heeded: set[signal.Signals], mask: set[int | signal.Signals]) -> No
 
 
 class _Run:
-    _life: Life
+    _follower: SoleFollower
 
     def __init__(
         self, job: Job, config: Config, run_store: RunStore, record_file: RecordFile, stack: contextlib.ExitStack
     ) -> None:
         self._job = job
-        self._thresholds = config.thresholds
+        self._config = config
         self._run_store = run_store
         self._record_file = record_file
         self._uid = new_uid()
         self._received: set[int] = set()
         self._saw_interrupt = False
-        self._killed_at = 0.0
         self._backend = choose_backend(job.identity.id, run_store.cgroup_name, job.size, use_cgroup=job.use_cgroup)
         self._cgroup = self._backend.path if isinstance(self._backend, OwnCgroup) else None
         if self._cgroup:
@@ -161,7 +166,7 @@ class _Run:
                 # The first reading's cost is mostly an import.
                 rest = 0 if pause == _FIRST_PAUSE_SECONDS else _READING_REST * (time.thread_time() - began)
                 pause = min(2 * pause, _PAUSE_SECONDS)
-                due = now + max(pause, rest)
+                due = now + max(2 * CHECK_SECONDS if self._follower.awaits_survival else pause, rest)
             if self._run_store.is_asked_to_stop():
                 reaper.terminate()
             heard = next_signal(heeded, min(due - time.monotonic(), _PAUSE_SECONDS))
@@ -187,52 +192,41 @@ class _Run:
         return streams.terminal.saw_interrupt if streams.terminal else self._saw_interrupt
 
     def conclude(self, outcome: Outcome) -> tuple[Progress, int]:
-        life, last = self._life, self._backend.read_last(time.monotonic(), outcome)
+        follower, last = self._follower, self._backend.read_last(time.monotonic(), outcome)
         if last:
-            self._latest = last
-            life.observe(last)
-        ending, exit_code = judge(outcome, life, timeout=self._job.timeout, received=self._received)
-        exact = last is not None and ending.reason != "Lost"
-        return self.progress(ending=ending, now=outcome.ended, exact=exact), exit_code
+            follower.observe(last)
+        said, exit_code = statement_of(outcome, timeout=self._job.timeout, received=self._received)
+        if last and last.source == "psutil" and last.oom_kills:
+            said = replace(said, note=f"{_INFERRED} {said.note}".strip())
+        follower.end(said, at=outcome.ended, exact=last is not None and not said.lost)
+        return self.progress(), exit_code
 
-    def progress(
-        self, *, starting: bool = False, ending: Ending | None = None, now: float | None = None, exact: bool = True
-    ) -> Progress:
-        life = self._life
-        record = life.record(
-            self._job.identity,
-            uid=self._uid,
-            started_at=self._started_at,
-            now=now or self._latest.at,
-            found=life.findings(self._thresholds, oom_killed=ending is not None and ending.reason == "OOMKilled"),
-            ending=ending,
-            exact=exact,
-        )
-        record = replace(record, phase="starting") if starting else record
+    def progress(self, *, starting: bool = False) -> Progress:
+        follower = self._follower
+        record = follower.record()
+        # It is stored once more than the fleet knows of: at its admission.
+        record = replace(record, phase="starting") if starting else replace(record, revision=record.revision + 1)
         self._record_file.remember(record)
         enclosing_run = os.environ.get(ID_VARIABLE)
-        return Progress(record, self._first, self._latest, life.outlived_kills, self._enclosing_cgroups, enclosing_run)
+        return Progress(
+            record, self._first, follower.latest, follower.sandbox.kills, self._enclosing_cgroups, enclosing_run
+        )
 
     def _begin(self) -> None:
         first = self._backend.read(time.monotonic())
         if first is None:
             raise UserError(f"the cgroup {self._cgroup} was removed as soon as it was made; try again")
-        self._first = self._latest = first
-        self._life, self._started_at = Life(first, first.at), time.time()
+        self._first = first
+        self._follower = SoleFollower(self._job.identity, first, self._config, node=self._job.node, uid=self._uid)
 
     def _take_reading(self, now: float) -> None:
-        life, previous, sample = self._life, self._latest, self._backend.read(now)
+        follower, sample = self._follower, self._backend.read(now)
         if sample is None:
             return
-        kills, self._latest = life.oom_kills, sample
-        life.observe_often(sample)
-        if life.oom_kills and life.oom_kills != kills:
-            self._killed_at = now
-            self._run_store.announce(self.progress())
-            return
-        if now - self._killed_at >= _AFTERMATH_SECONDS and not is_freeing(previous, sample):
-            life.outlive_kills()
-        self._run_store.publish(self.progress())
+        kills = follower.sandbox.oom_kills or 0
+        follower.observe(sample)
+        is_news = (follower.sandbox.oom_kills or 0) > kills
+        (self._run_store.announce if is_news else self._run_store.publish)(self.progress())
 
     def _environment(self) -> dict[str, str]:
         # Not os.environ, to which Python adds an LC_CTYPE.

@@ -4,15 +4,16 @@ import contextlib
 import os
 import time
 
-from sandbox_exporter.store.database import Database, Entry
+from sandbox_exporter.store.base import Entry
 from sandbox_exporter.store.leases import as_lost
+from sandbox_exporter.store.sqlite import SqliteStore
 from sandbox_exporter.supervisor import cgroup
 from sandbox_exporter.supervisor.folder import RunFolder, Runs, pack
 from sandbox_exporter.supervisor.processes import end_strays
 from sandbox_exporter.supervisor.record_file import append_for_abandoned
 
 
-def sweep(database: Database, runs: Runs) -> None:
+def sweep(database: SqliteStore, runs: Runs) -> None:
     """Each abandoned run becomes Lost, with its last values, output and `--record` line. Its processes are ended."""
     for folder in runs.folders():
         if folder.is_supervised():
@@ -22,7 +23,7 @@ def sweep(database: Database, runs: Runs) -> None:
             _keep_remains(database, folder)
         append_for_abandoned(folder, database.newest(folder.id))
         folder.remove()
-        runs.ring()
+        runs.signal_change()
 
 
 def _end_processes(runs: Runs, folder: RunFolder) -> None:
@@ -36,7 +37,7 @@ def _end_processes(runs: Runs, folder: RunFolder) -> None:
         cgroup.remove(path)
 
 
-def _keep_remains(database: Database, folder: RunFolder) -> None:
+def _keep_remains(database: SqliteStore, folder: RunFolder) -> None:
     stored = database.newest(folder.id)
     if stored is None or stored.reason not in (None, "Lost"):
         return

@@ -14,9 +14,9 @@ from sandbox_exporter.sources.cgroup2 import Cgroup2, Tree
 from sandbox_exporter.watch.layouts import Candidate
 
 _OF_THE_CHILD = (
-    *("cpu_limit", "cpu_visible", "cpu_capacity", "cpu_quota_usage"),
+    *("cpu_limit", "cpu_visible", "cpu_capacity", "cpu_quota_usage", "cpu_limit_owner"),
     *("cpu_periods", "cpu_throttled_periods", "cpu_throttled"),
-    *("memory_limit", "memory_capacity", "memory_headroom"),
+    *("memory_limit", "memory_capacity", "memory_headroom", "memory_high", "memory_limit_owner"),
     *("pids_limit", "pids_refused"),
 )
 

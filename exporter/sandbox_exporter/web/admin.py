@@ -6,9 +6,9 @@ from collections.abc import AsyncGenerator
 
 from aiohttp import web
 
-from sandbox_exporter.fleet.monitor import Monitor
 from sandbox_exporter.model import Record
-from sandbox_exporter.supervisor.folder import NOT_A_RUN, POLL_SECONDS, RunFolder, is_run
+from sandbox_exporter.query.queries import Queries
+from sandbox_exporter.supervisor.folder import NOT_A_RUN, POLL_SECONDS, RunFolder, Runs, is_run
 from sandbox_exporter.supervisor.tail import KEPT_BYTES, TailReader
 from sandbox_exporter.web import answers
 from sandbox_exporter.web.access import Access
@@ -42,10 +42,11 @@ async def _followed(folder: RunFolder, reader: TailReader) -> AsyncGenerator[byt
 
 class AdminRoutes:
     def __init__(
-        self, monitor: Monitor, lookup: Lookup, streams: Streams, access: Access, connections: Connections
+        self, queries: Queries, runs: Runs, lookup: Lookup, streams: Streams, access: Access, connections: Connections
     ) -> None:
         self._connections = connections
-        self._monitor = monitor
+        self._queries = queries
+        self._runs = runs
         self._lookup = lookup
         self._streams = streams
         self._access = access
@@ -66,8 +67,7 @@ class AdminRoutes:
                 return await self._streams.relay(request, _followed(folder, reader), _TEXT)
         async with self._connections.reserving(request, 2 * KEPT_BYTES):
             if (output := folder.last_output()) is None:
-                stored = await self._monitor.recorder.call(lambda database: database.output(record.uid))
-                output = next(filter(None, stored), b"")
+                output = await self._queries.output(record)
             return await answers.sent(request, web.Response(body=output, headers=_TEXT))
 
     async def _terminate(self, request: web.Request) -> web.Response:
@@ -85,4 +85,4 @@ class AdminRoutes:
         record, _ = await self._lookup.find(request)
         if not is_run(record):
             raise Refusal(409, NOT_A_RUN)
-        return record, RunFolder(self._monitor.supervised.runs, record.id)
+        return record, RunFolder(self._runs, record.id)

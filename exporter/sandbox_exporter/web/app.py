@@ -1,10 +1,15 @@
 """The routes, behind one gate."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from aiohttp import web
 
-from sandbox_exporter.fleet.monitor import Monitor
+from sandbox_exporter.exposition.render import Exposition
+from sandbox_exporter.health import Health
+from sandbox_exporter.query.overview import Viewer
+from sandbox_exporter.query.queries import Queries
+from sandbox_exporter.supervisor.folder import Runs
 from sandbox_exporter.web import page
 from sandbox_exporter.web.access import Access
 from sandbox_exporter.web.admin import AdminRoutes
@@ -19,26 +24,40 @@ from sandbox_exporter.web.streams import Streams
 MAX_BODY_BYTES = 4096
 
 
+class Backend(NamedTuple):
+    """What the routes answer from."""
+
+    queries: Queries
+    viewer: Viewer
+    exposition: Exposition
+    runs: Runs
+    health: Health
+    on_tick: list[Callable[[], None]]
+
+
 async def _ok(request: web.Request) -> web.Response:
     """No connection is accepted before the first reading, so healthy and ready are the same."""
     return web.Response(text="OK\n")
 
 
 def build(
-    monitor: Monitor, access: Access, connections: Connections, streams: Streams, headers: Mapping[str, str]
+    backend: Backend, access: Access, connections: Connections, streams: Streams, headers: Mapping[str, str]
 ) -> web.Application:
     """`headers` are the user's, for every response."""
-    snapshots, lookup = Snapshots(monitor, streams), Lookup(monitor, streams)
+    queries = backend.queries
+    snapshots, lookup = Snapshots(queries, streams), Lookup(queries, streams)
+    overview = OverviewRoutes(queries, backend.viewer, connections)
+    backend.on_tick.extend([snapshots.broadcast, overview.tick, connections.sweep, access.reread_tokens])
     public = [web.get(path, _ok) for path in ("/ping", "/-/healthy", "/-/ready")] + page.routes()
 
     async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(headers)
 
     private = [
-        *MetricsRoutes(monitor, snapshots, connections).routes(),
-        *SandboxRoutes(monitor, lookup, snapshots, streams, access).routes(),
-        *OverviewRoutes(monitor, connections).routes(),
-        *AdminRoutes(monitor, lookup, streams, access, connections).routes(),
+        *MetricsRoutes(queries, backend.exposition, snapshots, connections).routes(),
+        *SandboxRoutes(queries, lookup, snapshots, streams, access).routes(),
+        *overview.routes(),
+        *AdminRoutes(queries, backend.runs, lookup, streams, access, connections).routes(),
     ]
     app = web.Application(client_max_size=MAX_BODY_BYTES)
     app.add_routes(gated(route, connections, access) for route in private)

@@ -8,7 +8,7 @@ from typing import cast
 
 from aiohttp import web
 
-from sandbox_exporter.fleet.health import Health
+from sandbox_exporter.health import Health
 
 STALL_SECONDS = 10  # to send the first request, or to take some of an answer
 _CROWDED_STALL_SECONDS = 0.5  # to take some of a large answer, while others wait for its memory

@@ -10,13 +10,13 @@ from isal import isal_zlib
 
 from sandbox_exporter.exposition import formats
 from sandbox_exporter.exposition.formats import Format
-from sandbox_exporter.exposition.render import Page
-from sandbox_exporter.fleet.monitor import Monitor
+from sandbox_exporter.exposition.render import Exposition, Page
 from sandbox_exporter.fleet.sandbox import Sandbox
+from sandbox_exporter.query.queries import HasEnded, Queries
 from sandbox_exporter.web.access import EXECD_HEADER
 from sandbox_exporter.web.answers import Refusal, failed_reading
 from sandbox_exporter.web.connections import Connections
-from sandbox_exporter.web.snapshots import Ended, Snapshots
+from sandbox_exporter.web.snapshots import Snapshots
 
 _TURN_SECONDS = 0.003  # rendering gives the event loop a turn this often
 _GZIP_WINDOW_BITS = 31
@@ -56,8 +56,11 @@ def pieces(page: Page, *, openmetrics: bool, gzip: bool) -> Iterator[bytes]:
 
 
 class MetricsRoutes:
-    def __init__(self, monitor: Monitor, snapshots: Snapshots, connections: Connections) -> None:
-        self._monitor = monitor
+    def __init__(
+        self, queries: Queries, exposition: Exposition, snapshots: Snapshots, connections: Connections
+    ) -> None:
+        self._queries = queries
+        self._exposition = exposition
         self._snapshots = snapshots
         self._connections = connections
         self._one_at_a_time = asyncio.Lock()
@@ -72,12 +75,12 @@ class MetricsRoutes:
         if chosen == "json":
             try:
                 return await self._snapshots.once(self._main())
-            except Ended:
+            except HasEnded:
                 raise failed_reading(_ENDED) from None
         gzip = formats.takes_gzip(request.headers.get("Accept-Encoding", ""))
         headers = {"Content-Type": formats.CONTENT_TYPES[chosen], "Vary": "Accept, Accept-Encoding"}
         headers |= {"Content-Encoding": "gzip"} if gzip else {}
-        async with self._connections.reserving(request, _SCRAPE_BYTES + _ROW_BYTES * len(self._monitor.fleet.live)):
+        async with self._connections.reserving(request, _SCRAPE_BYTES + _ROW_BYTES * self._queries.live_count):
             self._not_begun = self._not_begun or asyncio.create_task(self._read())
             body = pieces(await asyncio.shield(self._not_begun), openmetrics=chosen == "openmetrics", gzip=gzip)
             first, second = next(body), next(body, None)
@@ -95,17 +98,16 @@ class MetricsRoutes:
     async def _read(self) -> Page:
         async with self._one_at_a_time:
             self._not_begun = None
-            await self._monitor.refresh()
-            return Page(self._monitor)
+            return await self._exposition.page()
 
     async def _watch(self, request: web.Request) -> web.StreamResponse:
         try:
             return await self._snapshots.watch(request, self._main())
-        except Ended:
+        except HasEnded:
             raise failed_reading(_ENDED) from None
 
     def _main(self) -> Sandbox:
-        sandbox = self._monitor.main_sandbox()
+        sandbox = self._queries.main_sandbox()
         if sandbox is None:
-            raise Ended
+            raise HasEnded
         return sandbox

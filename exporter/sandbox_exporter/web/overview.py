@@ -8,8 +8,8 @@ from aiohttp import web
 from isal import igzip
 
 from sandbox_exporter.exposition import formats
-from sandbox_exporter.fleet.monitor import Monitor
-from sandbox_exporter.fleet.overview import Viewer
+from sandbox_exporter.query.overview import Viewer
+from sandbox_exporter.query.queries import Queries
 from sandbox_exporter.web import answers
 from sandbox_exporter.web.answers import Refusal
 from sandbox_exporter.web.connections import Connections
@@ -20,19 +20,21 @@ _UID = re.compile(r"[\w-]{1,64}", re.ASCII)
 
 
 class OverviewRoutes:
-    def __init__(self, monitor: Monitor, connections: Connections) -> None:
-        self._fleet = monitor.fleet
+    def __init__(self, queries: Queries, viewer: Viewer, connections: Connections) -> None:
+        self._queries = queries
         self._connections = connections
-        self._viewer = Viewer(monitor)
+        self._viewer = viewer
         self._one_at_a_time = asyncio.Lock()
         self._bodies: dict[tuple[str | None, bool], bytes] = {}  # by uid, and whether compressed
-        monitor.on_tick.append(self._bodies.clear)
+
+    def tick(self) -> None:
+        self._bodies.clear()
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get("/v1/overview", self._answer), web.get("/v1/overview/{uid}", self._answer)]
 
     async def _answer(self, request: web.Request) -> web.StreamResponse:
-        async with self._connections.reserving(request, _ANSWER_BYTES + _ROW_BYTES * len(self._fleet.live)):
+        async with self._connections.reserving(request, _ANSWER_BYTES + _ROW_BYTES * self._queries.live_count):
             return await answers.sent(request, await self._response(request))
 
     async def _response(self, request: web.Request) -> web.Response:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from aiohttp import web
 
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.fleet.monitor import Monitor
+from sandbox_exporter.memory_budget import MemoryBudget
 from sandbox_exporter.web import app
 from sandbox_exporter.web.access import Access
 from sandbox_exporter.web.connections import STALL_SECONDS, Connection, Connections
@@ -28,6 +28,12 @@ _OWN_DESCRIPTORS = 3 * _ACCEPTS_PER_TURN  # connections not yet counted, the dat
 _UNSTREAMED_CONNECTIONS = 64  # always left for scrapes and health checks
 _SHUTDOWN_SECONDS = 0.3
 _BUFFER_BYTES = 16 << 10
+
+
+class ClientLimits(NamedTuple):
+    streams: int
+    descriptors: int
+    memory: MemoryBudget
 
 
 class Address(NamedTuple):
@@ -56,16 +62,15 @@ class Address(NamedTuple):
 
 @contextlib.asynccontextmanager
 async def serving(
-    monitor: Monitor, listener: socket.socket, access: Access, web_config: "WebConfig | None"
+    backend: app.Backend, listener: socket.socket, access: Access, web_config: "WebConfig | None", limits: ClientLimits
 ) -> AsyncIterator[None]:
-    health = monitor.fleet.health
+    health = backend.health
     tls = web_config.ssl_context if web_config else None
-    most = min(monitor.client_descriptors - _OWN_DESCRIPTORS, monitor.memory_budget.connections(tls=bool(tls)))
+    most = min(limits.descriptors - _OWN_DESCRIPTORS, limits.memory.connections(tls=bool(tls)))
     most = max(most, 2 * _UNSTREAMED_CONNECTIONS)
     connections = Connections(health, most=most)
-    streams = Streams(health, connections, most=min(monitor.config.caps.streams, most - _UNSTREAMED_CONNECTIONS))
-    application = app.build(monitor, access, connections, streams, web_config.headers if web_config else {})
-    monitor.on_tick += [connections.sweep, access.reread_tokens]
+    streams = Streams(health, connections, most=min(limits.streams, most - _UNSTREAMED_CONNECTIONS))
+    application = app.build(backend, access, connections, streams, web_config.headers if web_config else {})
 
     runner = web.AppRunner(application, handler_cancellation=True, shutdown_timeout=_SHUTDOWN_SECONDS)
     await runner.setup()

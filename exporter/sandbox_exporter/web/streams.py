@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 
 from aiohttp import HttpVersion11, web
 
-from sandbox_exporter.fleet.health import Health
+from sandbox_exporter.health import Health
 from sandbox_exporter.web.answers import Refusal
 from sandbox_exporter.web.connections import Connections
 

@@ -1,0 +1,77 @@
+"""What the page and `top` draw. They compute nothing themselves."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from sandbox_exporter.model.record import Cause, Finding, Reason, Record, Severity
+from sandbox_exporter.model.snapshot import Snapshot
+
+
+class Row(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """One run. Use is over the last second while it is watched, and otherwise over its life. Unknowns are left out."""
+
+    uid: str
+    id: str
+    owner: str
+    workload: str
+    started_ms: int | None = None
+    ended_ms: int | None = None
+    reason: Reason | None = None
+    cause: Cause | None = None
+    exit_code: int | None = None
+    cpu_cores: float | None = None
+    cpu_limit_cores: float | None = None
+    cpu_pct: float | None = None  # of its limit, so never of the host
+    throttled_pct: float | None = None
+    memory_bytes: int | None = None  # unreclaimable now, or the peak of its life
+    memory_limit_bytes: int | None = None
+    memory_pct: float | None = None
+    oom_kills: int | None = None
+    severity: Severity | None = None
+    findings: tuple[str, ...] = ()  # the ids of those above `info`, worst first
+
+
+class Concern(Struct, frozen=True, kw_only=True):
+    """All the sandboxes with one kind of finding, told by the worst of them."""
+
+    finding: Finding
+    uid: str
+    id: str
+    count: int
+    capped: bool = False  # there may be more than `count`
+
+
+class HostUse(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Only the name is given in a sidecar."""
+
+    name: str
+    cpu_count: float | None = None
+    cpu_pct: float | None = None
+    memory_size_bytes: int | None = None
+    memory_pct: float | None = None  # unreclaimable
+
+
+class Overview(Struct, frozen=True, kw_only=True):
+    version: str
+    mode: Literal["node", "sidecar"]
+    timestamp: int  # Unix milliseconds
+    host: HostUse
+    main: str | None  # the uid of the one sandbox, where only one is watched
+    troubled: int  # live sandboxes with a finding above `info`
+    kill_window_seconds: int
+    concerns: list[Concern]  # worst first
+    sandboxes: list[Row]  # live, by what hurts most
+    ends: list[Row]  # newest first: the latest, and the OOM kills within the window
+
+
+class Detail(Struct, frozen=True, kw_only=True):
+    version: str
+    timestamp: int
+    row: Row
+    record: Record
+    watched: bool = False  # it runs, and this exporter reads it
+    snapshot: Snapshot | None = None
+    problem: str | None = None  # why there can be no snapshot
+    history: list[Snapshot] = []  # oldest first
+    kills_ms: list[int] = []  # when each burst of OOM kills was first seen, within the history

@@ -1,0 +1,269 @@
+"""Records in SQLite. `serve`, `run` and the commands that read may all have the file open at once."""
+
+import contextlib
+import math
+import os
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+import msgspec
+from msgspec.structs import force_setattr
+
+from sandbox_exporter.clock import from_iso
+from sandbox_exporter.errors import UserError
+from sandbox_exporter.model import Record
+from sandbox_exporter.store import sqlite_file
+from sandbox_exporter.store.base import FILTERS, Entry, Page, Selection
+from sandbox_exporter.store.schema import SHORT_CONTAINER_ID
+
+IN_MEMORY = ":memory:"
+NOT_ERASED = "the record is deleted, but a copy stays in records.db-wal while another process reads the state folder"
+
+_COLUMNS = (
+    "id, pod, container_id, owner, workload, phase, reason, cause, node, written_at, lease, cgroup, state, document"
+)
+_SAVE = f"""
+INSERT INTO records (uid, revision, task, {_COLUMNS}) VALUES ({", ".join("?" * 17)})
+ON CONFLICT (uid) DO UPDATE SET
+    revision = max(excluded.revision, revision + 1),
+    task = excluded.task,
+    ({_COLUMNS}) = ({", ".join(f"excluded.{column}" for column in _COLUMNS.split(", "))})
+WHERE records.phase != 'terminated' OR excluded.phase = 'terminated' OR records.reason = 'Lost'
+"""
+# As bytes, or one that is not UTF-8 would fail the whole query.
+_ROW = "SELECT records.seq, CAST(document AS BLOB), revision"
+_NAMED = f"{_ROW} FROM names CROSS JOIN records USING (seq) WHERE"
+_BY_ID = "kind = 'i' AND name = :name AND id = :name"
+_BY_POD = "kind = 'p' AND name = :name AND pod = :name"
+_BY_CONTAINER = (
+    f"kind = 'c' AND name = substr(:name, 1, {SHORT_CONTAINER_ID}) AND substr(container_id, 1, length(:name)) = :name"
+)
+_OF_OWNERS = "(:owners IS NULL OR owner IN (SELECT value FROM json_each(:owners)))"
+_BEFORE_ALL_NAMES, _AFTER_ALL_NAMES = ("", "", 0), ("~", "", 0)
+_PRUNE_BATCH = 200
+_MOST_OVERHEAD = 3  # a record with its indexes takes at most this many times its length
+_SWEPT_PER_PRUNED = 32  # names. A record has up to four, so no more than about an eighth of them are stale
+_RECENT_ROWS = 1000
+_decode = msgspec.json.Decoder(Record).decode
+_encode = msgspec.json.Encoder().encode
+
+
+def describe_damage(count: int, path: str) -> str:
+    return (
+        f"{count} damaged {'record' if count == 1 else 'records'} in {path} could not be read; the others are unharmed"
+    )
+
+
+class SqliteStore:
+    """A `RecordStore`, with what only a node needs: runs, their output, and an exporter's notes."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.damaged: set[int] = set()  # the rows that this process has found unreadable
+        self._db = sqlite_file.connect(path)
+        self._version_at_opening = self._pragma("data_version")
+
+    @classmethod
+    def open(cls, state_dir: str) -> "SqliteStore":
+        return cls(sqlite_file.create(state_dir))
+
+    @classmethod
+    def open_existing(cls, state_dir: str) -> "SqliteStore | None":
+        path = os.path.join(state_dir, sqlite_file.FILE_NAME)
+        try:
+            os.stat(path)
+            return cls(path)
+        except FileNotFoundError:
+            return None
+        except (OSError, sqlite3.Error) as error:
+            raise UserError(f"cannot open {path}: {error}; check --state-dir, or ask the exporter by --url") from error
+
+    def close(self) -> None:
+        self._db.close()
+
+    def transaction(self) -> contextlib.AbstractContextManager[None]:
+        return sqlite_file.transaction(self._db)
+
+    def wait_for_locks(self, seconds: float) -> None:
+        self._db.execute(f"PRAGMA busy_timeout = {round(1000 * seconds)}")
+
+    def has_other_writers(self) -> bool:
+        return self._pragma("data_version") != self._version_at_opening
+
+    def save(self, entries: Iterable[Entry]) -> None:
+        rows = [
+            (
+                *(record.uid, record.revision, record.task, record.id, record.source.pod, record.source.container_id),
+                *(record.owner, record.workload, record.phase, record.reason, record.cause, record.node, *rest),
+                _encode(record).decode(),
+            )
+            for record, *rest in entries
+        ]
+        with self.transaction():
+            self._db.executemany(_SAVE, rows)
+
+    def save_output(self, uid: str, output: bytes) -> None:
+        self._db.execute("INSERT OR REPLACE INTO outputs VALUES (?, ?)", (uid, output))
+
+    def output(self, uid: str) -> bytes | None:
+        row = self._db.execute("SELECT output FROM outputs WHERE uid = ?", (uid,)).fetchone()
+        return bytes(row[0]) if row else None
+
+    def save_progress(self, uid: str, progress: bytes) -> None:
+        """Marks a record as a run's, with its supervisor's readings."""
+        self._db.execute("INSERT OR REPLACE INTO runs SELECT seq, ? FROM records WHERE uid = ?", (progress, uid))
+
+    def runs(self, *, after: int, unended: Iterable[int] = ()) -> list[tuple[int, Record, bytes]]:
+        """The number, record and progress of each later run, and of those among `unended` that have ended."""
+        select = f"{_ROW}, progress FROM runs JOIN records USING (seq) WHERE"
+        query = f"{select} seq IN (SELECT value FROM json_each(?)) AND phase = 'terminated' UNION ALL {select} seq > ?"
+        return [(row[0], record, row[3]) for record, row in self._read(query, (_encode(list(unended)).decode(), after))]
+
+    def runs_so_far(self) -> tuple[int, list[tuple[int, Record, bytes]]]:
+        """The last run's number, and the runs up to it that have not ended."""
+        last = self._db.execute("SELECT coalesce(max(seq), 0) FROM runs").fetchone()[0]
+        query = f"{_ROW}, progress FROM records INDEXED BY unended CROSS JOIN runs USING (seq)"
+        query += " WHERE phase != 'terminated' AND seq <= ?"
+        return last, [(row[0], record, row[3]) for record, row in self._read(query, (last,))]
+
+    def notes(self, scope: str) -> dict[str, bytes]:
+        return dict(self._db.execute("SELECT name, value FROM notes WHERE scope = ?", (scope,)))
+
+    def save_notes(self, scope: str, notes: Mapping[str, bytes | None]) -> None:
+        """None removes one."""
+        with self.transaction():
+            for name, value in notes.items():
+                if value is None:
+                    self._db.execute("DELETE FROM notes WHERE scope = ? AND name = ?", (scope, name))
+                else:
+                    self._db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?, ?)", (scope, name, value))
+
+    def get(self, uid: str) -> Record | None:
+        return next(self._records(f"{_ROW} FROM records WHERE uid = ?", (uid,)), None)
+
+    def newest(self, name: str, owners: Collection[str] | None = None) -> Record | None:
+        queries = (
+            f"{_NAMED} {way} AND {_OF_OWNERS} ORDER BY names.seq DESC" for way in (_BY_ID, _BY_POD, _BY_CONTAINER)
+        )
+        values = {"name": name, "owners": _listed(owners)}
+        return next((record for query in queries for record in self._records(query, values)), None)
+
+    def with_id(self, sandbox_id: str) -> list[Record]:
+        """Every record with exactly this id, oldest first."""
+        return list(self._records(f"{_NAMED} {_BY_ID} ORDER BY names.seq", {"name": sandbox_id}))
+
+    def page(self, selection: Selection, *, limit: int, cursor: int | None = None) -> Page:
+        equal = selection.equal
+        conditions = [f"{column} = :{column}" for column in FILTERS if column in equal]
+        conditions += [] if selection.owners is None else [_OF_OWNERS]
+        table, order = "records", "records.seq"
+        if "task" in equal:
+            table, order = "names CROSS JOIN records USING (seq)", "names.seq"
+            conditions.append("kind = 't' AND name = :task")
+        elif equal.get("phase", "terminated") != "terminated":
+            table = "records INDEXED BY unended"
+            conditions.append("phase != 'terminated'")
+        query = f"{_ROW} FROM {table} WHERE {' AND '.join([f'{order} < :cursor', *conditions])} ORDER BY {order} DESC"
+        values = {**equal, "owners": _listed(selection.owners), "cursor": (1 << 63) - 1 if cursor is None else cursor}
+        found = list(islice(self._read(query, values), limit + 1))
+        return Page([record for record, _ in found[:limit]], found[limit - 1][1][0] if len(found) > limit else None)
+
+    def latest_ends(self, limit: int, owners: Collection[str] | None = None) -> list[Record]:
+        query = f"{_ROW} FROM records WHERE phase = 'terminated' AND {_OF_OWNERS} ORDER BY written_at DESC"
+        return list(islice(self._records(query, {"owners": _listed(owners)}), limit))
+
+    def scan(self) -> Iterator[Record]:
+        return self._records(f"{_ROW} FROM records ORDER BY seq", ())
+
+    def changes(self, *, after: int, limit: int) -> tuple[list[Record], int]:
+        query = f"{_ROW}, number FROM changes CROSS JOIN records USING (seq) WHERE number > ? ORDER BY number"
+        found = list(islice(self._read(query, (after,)), limit))
+        return [record for record, _ in found], found[-1][1][3] if found else after
+
+    def entries(self, condition: str = "1", values: tuple[object, ...] = ()) -> list[Entry]:
+        query = f"{_ROW}, written_at, lease, cgroup, state FROM records WHERE {condition}"
+        return [Entry(record, *row[3:]) for record, row in self._read(query, values)]
+
+    def unended(self) -> list[Entry]:
+        return self.entries("phase != 'terminated'")
+
+    def recent_in_cgroup(self, cgroup: str) -> list[Entry]:
+        return self.entries(f"seq > (SELECT max(seq) FROM records) - {_RECENT_ROWS} AND cgroup = ?", (cgroup,))
+
+    def delete(self, uid: str) -> bool:
+        """A long read by another process keeps a copy in the write-ahead log for now."""
+        its_names = "SELECT * FROM names_of_records WHERE seq = ?"
+        with self.transaction():
+            for (seq,) in self._db.execute("SELECT seq FROM records WHERE uid = ?", (uid,)).fetchall():
+                self._db.execute(f"DELETE FROM names WHERE (kind, name, seq) IN ({its_names})", (seq,))
+                self._db.execute("DELETE FROM records WHERE seq = ?", (seq,))
+        return not self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+
+    def prune(self, *, before: float, max_bytes: int) -> bool:
+        pages, free, size = (self._pragma(name) for name in ("page_count", "freelist_count", "page_size"))
+        excess = (pages - free) * size - max_bytes
+        oldest = self._db.execute(
+            "SELECT seq, written_at, length(CAST(document AS BLOB)) + coalesce(length(output), 0) "
+            "FROM records LEFT JOIN outputs USING (uid) WHERE phase = 'terminated' AND written_at < ? "
+            "ORDER BY written_at LIMIT ?",
+            (math.inf if excess > 0 else before, _PRUNE_BATCH),
+        )
+        doomed = []
+        for seq, written_at, length in oldest.fetchall():
+            if written_at >= before and excess <= 0:
+                break
+            doomed.append(seq)
+            excess -= _MOST_OVERHEAD * length
+        if doomed:
+            with self.transaction():
+                self._db.execute(f"DELETE FROM records WHERE seq IN ({','.join(map(str, doomed))})")
+                self._sweep_names(len(doomed) * _SWEPT_PER_PRUNED, up_to=max(doomed))
+        return bool(doomed)
+
+    def _sweep_names(self, count: int, *, up_to: int) -> None:
+        """Of the next `count` names, drops those whose record has gone. `up_to` spares a look at newer records."""
+        onward = "FROM names WHERE (kind, name, seq) >= (?, ?, ?)"
+        start = self._db.execute("SELECT * FROM swept_to").fetchone()
+        end = self._db.execute(f"SELECT * {onward} ORDER BY 1, 2, 3 LIMIT 1 OFFSET ?", (*start, count)).fetchone()
+        self._db.execute(
+            f"DELETE {onward} AND (kind, name, seq) < (?, ?, ?) AND seq <= ? AND seq NOT IN (SELECT seq FROM records)",
+            (*start, *(end or _AFTER_ALL_NAMES), up_to),
+        )
+        self._db.execute("UPDATE swept_to SET (kind, name, seq) = (?, ?, ?)", end or _BEFORE_ALL_NAMES)
+
+    def set_damaged_aside(self) -> None:
+        """Moves the rows that could not be read to a table of their own. Where that fails, they are only skipped."""
+        rows = _encode(list(self.damaged)).decode()
+        among = "WHERE seq IN (SELECT value FROM json_each(?))"
+        with contextlib.suppress(sqlite3.OperationalError):
+            if self.damaged and self._db.execute(f"SELECT 1 FROM records {among}", (rows,)).fetchone():
+                with self.transaction():
+                    kept = f"SELECT seq, uid, document, output FROM records LEFT JOIN outputs USING (uid) {among}"
+                    self._db.execute(f"INSERT OR REPLACE INTO damaged {kept}", (rows,))
+                    self._db.execute(f"DELETE FROM records {among}", (rows,))
+
+    def _records(self, query: str, values: Any) -> Iterator[Record]:
+        return (record for record, _ in self._read(query, values))
+
+    def _read(self, query: str, values: Any) -> Iterator[tuple[Record, Any]]:
+        """Each readable record, with its row."""
+        with contextlib.closing(self._db.execute(query, values)) as rows:
+            for row in rows:
+                try:
+                    record = _decode(row[1])
+                    for time in filter(None, (record.started_at, record.ended_at)):
+                        from_iso(time)
+                except (ValueError, TypeError):
+                    self.damaged.add(row[0])
+                    continue
+                force_setattr(record, "revision", row[2])
+                yield record, row
+
+    def _pragma(self, name: str) -> int:
+        return int(self._db.execute(f"PRAGMA {name}").fetchone()[0])
+
+
+def _listed(owners: Collection[str] | None) -> str | None:
+    return None if owners is None else _encode(list(owners)).decode()
