@@ -20,6 +20,7 @@ from sandbox_exporter.text import printable
 COMMANDS = {
     "serve": "Serve metrics, records and the live page",
     "check": "Read one sandbox once, and say what the numbers mean",
+    "probe": "Print a shell script that reads a sandbox from inside",
     "env": "Print shell exports that cap tools' threads at the CPU limit",
     "run": "Run one command as a sandbox, and keep its record",
     "sandboxes": "List, inspect, wait for and remove sandboxes",
