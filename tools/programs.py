@@ -83,6 +83,7 @@ class Conda:
 
 _DOCKER = Unpacked("docker.io", prefer_path=False)
 _CONTAINERD = Unpacked("containerd", prefer_path=False)
+_POSTGRESQL = Conda("postgresql")
 SOURCES = {
     "prometheus": Unpacked("prometheus", with_dependencies=False),
     "promtool": Unpacked("prometheus", with_dependencies=False),
@@ -96,6 +97,7 @@ SOURCES = {
     "containerd-shim-runc-v2": _CONTAINERD,
     "ctr": _CONTAINERD,
     "runc": Unpacked("runc", prefer_path=False),
+    "runsc": Unpacked("runsc", prefer_path=False),
     "crun": Unpacked("crun"),
     "podman": Unpacked("podman"),
     "conmon": Unpacked("conmon"),
@@ -121,6 +123,8 @@ SOURCES = {
     "kubectl": Conda("kubernetes-client=1.34"),
     # Debian builds its Prometheus without Kubernetes discovery.
     "prometheus-for-kubernetes": Conda("prometheus", "prometheus"),
+    "postgres": _POSTGRESQL,
+    "initdb": _POSTGRESQL,
     "etcd": Conda("etcd"),
     "helm": Conda("kubernetes-helm"),
     "docker-compose": Conda("docker-compose"),
