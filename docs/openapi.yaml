@@ -1493,6 +1493,7 @@ components:
           type: string
         mode:
           enum:
+          - hub
           - node
           - sidecar
         timestamp:
@@ -1532,7 +1533,7 @@ components:
       - ends
     HostUse:
       title: HostUse
-      description: Only the name is given in a sidecar.
+      description: Only the name is given in a sidecar and on a hub.
       type: object
       properties:
         name:

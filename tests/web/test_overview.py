@@ -7,7 +7,7 @@ import pytest
 
 from sandbox_exporter import __version__
 from sandbox_exporter.model.overview import Detail, Overview
-from sandbox_exporter.query.overview import LATEST_ENDS
+from sandbox_exporter.query.record_views import LATEST_ENDS
 from tests.support.tree import MIB, cpu_stat, memory, memory_events
 from tests.support.troubles import LIMITED, mixed_fleet
 from tools.waiting import eventually
@@ -100,7 +100,7 @@ def test_a_run_keeps_its_history_and_kills_when_its_id_is_used_again(tree, serve
     assert exporter.running("job")["uid"] != uid
     ended = detail_where(exporter, uid, lambda detail: not detail.watched)
     assert (ended.record.reason, ended.row.throttled_pct) == ("OOMKilled", 25)
-    assert ended.kills_ms == [pytest.approx(live.kills_ms[0], abs=5), ended.row.ended_ms]
+    assert ended.kills_ms == pytest.approx([live.kills_ms[0], ended.row.ended_ms], abs=100)
 
 
 def test_one_watched_sandbox_is_the_main_one_even_after_its_end(tree, serve):

@@ -43,7 +43,7 @@ class Concern(Struct, frozen=True, kw_only=True):
 
 
 class HostUse(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Only the name is given in a sidecar."""
+    """Only the name is given in a sidecar and on a hub."""
 
     name: str
     cpu_count: float | None = None
@@ -54,7 +54,7 @@ class HostUse(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 class Overview(Struct, frozen=True, kw_only=True):
     version: str
-    mode: Literal["node", "sidecar"]
+    mode: Literal["node", "sidecar", "hub"]
     timestamp: int  # Unix milliseconds
     host: HostUse
     main: str | None  # the uid of the one sandbox, where only one is watched
