@@ -1,4 +1,6 @@
 # Written by `sandbox-exporter rules`. To change a threshold, set it in the config file and run that again.
+# Links begin with http://localhost:3000 (Grafana) and http://localhost:44774 (the hub), unless you gave your own.
+# Replace those as plain text, and `runbook: docs/runbooks.md` with `runbook_url: YOUR_COPY`.
 groups:
 - name: sandbox-exporter.oom
   interval: 5s
@@ -16,6 +18,10 @@ groups:
       command: |-
         {{ range $n, $node := printf `topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_ended:new{owner=%q,workload=%q,reason="OOMKilled"}[5m])))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url 'http://{{ $node.Labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }} --reason OOMKilled{{ end }}
       runbook: docs/runbooks.md#sandboxoomkilled
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.owner }}&var-owner={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}{{ with $labels.workload }}&var-workload={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+      hub_url: |-
+        http://localhost:44774/{{ range printf `topk(1, last_over_time(sandbox_ended{owner=%q,workload=%q,reason="OOMKilled"}[5m]))` $labels.owner $labels.workload | query }}#sandbox={{ .Labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
   - alert: SandboxChildOOMKilled
     expr: sum by (owner, workload) (sum_over_time(instance_workload:sandbox_fleet_oom_child_kills:new{workload!="_unattributed"}[5m]))
     labels:
@@ -29,6 +35,9 @@ groups:
       command: |-
         {{ range $n, $node := printf `topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_oom_child_kills:new{owner=%q,workload=%q}[5m])))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url 'http://{{ $node.Labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
       runbook: docs/runbooks.md#sandboxchildoomkilled
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.owner }}&var-owner={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}{{ with $labels.workload }}&var-workload={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+      hub_url: http://localhost:44774/
   - alert: SandboxOOMKillUnattributed
     expr: |-
       sum by (owner, workload) (
@@ -45,6 +54,9 @@ groups:
       command: |-
         {{ range $n, $node := printf `topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_oom_kills:new{owner=%q,workload=%q}[5m])))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url 'http://{{ $node.Labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
       runbook: docs/runbooks.md#sandboxoomkillunattributed
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.owner }}&var-owner={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}{{ with $labels.workload }}&var-workload={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+      hub_url: http://localhost:44774/
 - name: sandbox-exporter.workloads
   interval: 15s
   rules:
@@ -64,6 +76,9 @@ groups:
       command: |-
         {{ range $n, $node := printf `topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_ended:new{owner=%q,workload=%q,reason="OOMKilled"}[30m])))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url 'http://{{ $node.Labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }} --reason OOMKilled{{ end }}
       runbook: docs/runbooks.md#sandboxworkloadoomsharehigh
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.owner }}&var-owner={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}{{ with $labels.workload }}&var-workload={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+      hub_url: http://localhost:44774/
   - alert: SandboxWorkloadThrottled
     expr: workload:sandbox_cpu_throttled:ratio > 0.3
     for: 10m
@@ -78,6 +93,9 @@ groups:
       command: |-
         {{ range $n, $node := printf `topk(3, sum by (instance) (rate(sandbox_fleet_cpu_throttled_seconds_total{owner=%q,workload=%q}[5m]) > 0))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url 'http://{{ $node.Labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
       runbook: docs/runbooks.md#sandboxworkloadthrottled
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.owner }}&var-owner={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}{{ with $labels.workload }}&var-workload={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+      hub_url: http://localhost:44774/
   - alert: SandboxWorkloadScaleUp
     expr: workload:sandbox_scale:factor > 1
     for: 1m
@@ -91,6 +109,9 @@ groups:
       command: |-
         {{ range $n, $node := printf `topk(3, sum by (instance) (sandbox_fleet_running{owner=%q,workload=%q} > 0))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url 'http://{{ $node.Labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
       runbook: docs/runbooks.md#sandboxworkloadscaleup
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.owner }}&var-owner={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}{{ with $labels.workload }}&var-workload={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+      hub_url: http://localhost:44774/
   - alert: SandboxWorkloadScaleDown
     expr: workload:sandbox_scale:factor < 1
     for: 5m
@@ -104,6 +125,9 @@ groups:
       command: |-
         {{ range $n, $node := printf `topk(3, sum by (instance) (sandbox_fleet_running{owner=%q,workload=%q} > 0))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url 'http://{{ $node.Labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
       runbook: docs/runbooks.md#sandboxworkloadscaledown
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.owner }}&var-owner={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}{{ with $labels.workload }}&var-workload={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+      hub_url: http://localhost:44774/
   - alert: SandboxQuotaNear
     expr: |-
       owner:sandbox_quota_used:sum > 0
@@ -119,6 +143,9 @@ groups:
       command: |-
         sandbox-exporter top{{ range printf `topk(1, sum by (instance) (sandbox_fleet_running{owner=%q}))` $labels.owner | query }} --url 'http://{{ .Labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}'{{ end }}
       runbook: docs/runbooks.md#sandboxquotanear
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-scaling?from=now-1h{{ with $labels.owner }}&var-owner={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+      hub_url: http://localhost:44774/
 - name: sandbox-exporter.sandboxes
   interval: 30s
   rules:
@@ -145,6 +172,10 @@ groups:
       command: |-
         sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxcpuhigh
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-one?from=now-1h{{ with $labels.sandbox }}&var-sandbox={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+      hub_url: |-
+        http://localhost:44774/#sandbox={{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}
   - alert: SandboxCPUThrottled
     expr: sandbox:sandbox_cpu_throttled:ratio > 0.05
     for: 1m
@@ -158,6 +189,10 @@ groups:
       command: |-
         sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxcputhrottled
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-one?from=now-1h{{ with $labels.sandbox }}&var-sandbox={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+      hub_url: |-
+        http://localhost:44774/#sandbox={{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}
   - alert: SandboxCPUThrottledSeverely
     expr: sandbox:sandbox_cpu_throttled:ratio > 0.3
     for: 1m
@@ -171,6 +206,10 @@ groups:
       command: |-
         sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxcputhrottledseverely
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-one?from=now-1h{{ with $labels.sandbox }}&var-sandbox={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+      hub_url: |-
+        http://localhost:44774/#sandbox={{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}
   - alert: SandboxCPUFanOut
     expr: |-
       sandbox_cpu_visible_cores > ceil(sandbox_cpu_limit_cores)
@@ -187,6 +226,10 @@ groups:
       command: |-
         sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxcpufanout
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-one?from=now-1h{{ with $labels.sandbox }}&var-sandbox={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+      hub_url: |-
+        http://localhost:44774/#sandbox={{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}
   - alert: SandboxCPUStarved
     expr: |-
       1 / (1 + sandbox:sandbox_cpu_usage_seconds:rate / (rate(sandbox_pressure_cpu_stalled_seconds_total[1m]) > 0.01)) > 0.25
@@ -204,6 +247,10 @@ groups:
       command: |-
         sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxcpustarved
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-one?from=now-1h{{ with $labels.sandbox }}&var-sandbox={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+      hub_url: |-
+        http://localhost:44774/#sandbox={{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}
   - alert: SandboxMemoryHigh
     expr: sandbox:sandbox_memory_used:ratio > 0.9
     for: 30s
@@ -217,6 +264,10 @@ groups:
       command: |-
         sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxmemoryhigh
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-one?from=now-1h{{ with $labels.sandbox }}&var-sandbox={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+      hub_url: |-
+        http://localhost:44774/#sandbox={{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}
   - alert: SandboxMemoryHeadroomLow
     expr: |-
       sandbox_memory_headroom_bytes < 0.1 * sandbox_memory_limit_bytes
@@ -232,6 +283,10 @@ groups:
       command: |-
         sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxmemoryheadroomlow
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-one?from=now-1h{{ with $labels.sandbox }}&var-sandbox={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+      hub_url: |-
+        http://localhost:44774/#sandbox={{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}
   - alert: SandboxMemoryThrashing
     expr: |-
       1 / (1 + sandbox:sandbox_cpu_usage_seconds:rate / (rate(sandbox_pressure_memory_stalled_seconds_total[1m]) > 0.01)) > 0.1
@@ -251,6 +306,10 @@ groups:
       command: |-
         sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxmemorythrashing
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-one?from=now-1h{{ with $labels.sandbox }}&var-sandbox={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+      hub_url: |-
+        http://localhost:44774/#sandbox={{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}
   - alert: SandboxPidsHigh
     expr: sandbox_pids / (sandbox_pids_limit > 0) > 0.9
     for: 30s
@@ -264,6 +323,10 @@ groups:
       command: |-
         sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxpidshigh
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-one?from=now-1h{{ with $labels.sandbox }}&var-sandbox={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+      hub_url: |-
+        http://localhost:44774/#sandbox={{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}
   - alert: SandboxForksRefused
     expr: |-
       sandbox_pids_refused_total > 0 and sandbox_start_time_seconds > time() - 60
@@ -278,6 +341,10 @@ groups:
       command: |-
         sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxforksrefused
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-one?from=now-1h{{ with $labels.sandbox }}&var-sandbox={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+      hub_url: |-
+        http://localhost:44774/#sandbox={{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}
   - alert: SandboxDiskAlmostFull
     expr: 1 - sandbox_disk_available_bytes / (sandbox_disk_size_bytes > 0) > 0.9
     for: 30s
@@ -291,6 +358,10 @@ groups:
       command: |-
         sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxdiskalmostfull
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-one?from=now-1h{{ with $labels.sandbox }}&var-sandbox={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+      hub_url: |-
+        http://localhost:44774/#sandbox={{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}
 - name: sandbox-exporter.exporters
   interval: 30s
   rules:
@@ -310,6 +381,8 @@ groups:
       command: |-
         curl -sS 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}/-/ready'
       runbook: docs/runbooks.md#sandboxexporterdown
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.instance }}&var-instance={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
   - alert: SandboxExporterAbsent
     expr: count by (job) (present_over_time(instance:sandbox_exporter_known:info{mode!="sidecar"}[1h])) unless on (job) up
     for: 5m
@@ -322,6 +395,8 @@ groups:
       description: Service discovery no longer finds the exporters. If you removed them, this ends within an hour.
       command: kubectl get pods --all-namespaces -l app.kubernetes.io/name=sandbox-exporter
       runbook: docs/runbooks.md#sandboxexporterabsent
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.instance }}&var-instance={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
   - alert: SandboxExporterMissing
     expr: time() - (instance:sandbox_exporter_last_seen:timestamp_seconds > 0 unless on (job, instance, node) (sandbox_exporter_build_info{mode!="sidecar"} or up == 0) unless instance:sandbox_exporter_gone:timestamp_seconds)
     for: 3m
@@ -335,6 +410,8 @@ groups:
       command: |-
         curl -sS 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}/-/ready'
       runbook: docs/runbooks.md#sandboxexportermissing
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.instance }}&var-instance={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
   - alert: SandboxExporterUnavailable
     expr: max by (namespace, daemonset) (kube_daemonset_status_number_unavailable{daemonset=~".*sandbox-exporter.*"}) > 0
     for: 10m
@@ -347,6 +424,8 @@ groups:
       description: Their sandboxes are not watched, and autoscaling will not scale down. Look for a pod that is Pending.
       command: kubectl get pods --all-namespaces -l app.kubernetes.io/name=sandbox-exporter -o wide
       runbook: docs/runbooks.md#sandboxexporterunavailable
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.instance }}&var-instance={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
   - alert: SandboxExporterScrapedTooSeldom
     expr: |-
       count_over_time(up[10m]) < 15
@@ -362,6 +441,8 @@ groups:
       command: |-
         curl -sS 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}/-/ready'
       runbook: docs/runbooks.md#sandboxexporterscrapedtooseldom
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.instance }}&var-instance={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
   - alert: SandboxExporterBlindToOOM
     expr: sandbox_exporter_oom_blind_sandboxes > 0
     for: 2m
@@ -375,6 +456,8 @@ groups:
       command: |-
         curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}/metrics' | grep ^sandbox_exporter_
       runbook: docs/runbooks.md#sandboxexporterblindtooom
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.instance }}&var-instance={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
   - alert: SandboxExporterOverCap
     expr: sandbox_exporter_over_cap > 0
     for: 2m
@@ -388,6 +471,8 @@ groups:
       command: |-
         curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}/metrics' | grep ^sandbox_exporter_
       runbook: docs/runbooks.md#sandboxexporterovercap
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.instance }}&var-instance={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
   - alert: SandboxExporterRecordsFailing
     expr: |-
       ceil(increase(sandbox_exporter_record_write_errors_total[5m]))
@@ -404,6 +489,8 @@ groups:
       command: |-
         curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}/metrics' | grep ^sandbox_exporter_
       runbook: docs/runbooks.md#sandboxexporterrecordsfailing
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.instance }}&var-instance={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
   - alert: SandboxExporterDatabaseSetAside
     expr: |-
       sandbox_exporter_databases_set_aside_total > 0
@@ -421,6 +508,8 @@ groups:
       command: |-
         curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}/metrics' | grep ^sandbox_exporter_
       runbook: docs/runbooks.md#sandboxexporterdatabasesetaside
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.instance }}&var-instance={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
   - alert: SandboxExporterNameSourceDown
     expr: sandbox_exporter_name_source_up == 0
     for: 5m
@@ -434,6 +523,8 @@ groups:
       command: |-
         curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}/metrics' | grep ^sandbox_exporter_
       runbook: docs/runbooks.md#sandboxexporternamesourcedown
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.instance }}&var-instance={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
   - alert: SandboxHostDiskAlmostFull
     expr: |-
       1 - sandbox_host_disk_available_bytes / (sandbox_host_disk_size_bytes > 0) > 0.9
@@ -448,3 +539,5 @@ groups:
       description: Sandboxes that share it will fail to write. Prune images and ended containers.
       command: df -h /
       runbook: docs/runbooks.md#sandboxhostdiskalmostfull
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.instance }}&var-instance={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}

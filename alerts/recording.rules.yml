@@ -1,4 +1,6 @@
 # Written by `sandbox-exporter rules`. To change a threshold, set it in the config file and run that again.
+# Links begin with http://localhost:3000 (Grafana) and http://localhost:44774 (the hub), unless you gave your own.
+# Replace those as plain text, and `runbook: docs/runbooks.md` with `runbook_url: YOUR_COPY`.
 groups:
 - name: sandbox-exporter.counts
   interval: 5s

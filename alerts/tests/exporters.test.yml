@@ -30,6 +30,7 @@ tests:
               description: Its sandboxes are not watched, and autoscaling will not scale down. If it answers the command, check Prometheus's token on the Targets page.
               command: curl -sS 'http://n1:44772/-/ready'
               runbook: docs/runbooks.md#sandboxexporterdown
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-instance=n1%3A44772
     promql_expr_test:
       - eval_time: 3h
         expr: count(ALERTS{alertstate="firing"})
@@ -62,6 +63,7 @@ tests:
               description: Its sandboxes are not watched, and autoscaling will not scale down. If it answers the command, check Prometheus's token on the Targets page.
               command: curl -sS 'http://n1:44772/-/ready'
               runbook: docs/runbooks.md#sandboxexporterdown
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-instance=n1%3A44772
 
   - name: sidecars die with their sandboxes, one before its first scrape
     interval: 30s
@@ -98,6 +100,7 @@ tests:
               description: Service discovery no longer finds the exporters. If you removed them, this ends within an hour.
               command: kubectl get pods --all-namespaces -l app.kubernetes.io/name=sandbox-exporter
               runbook: docs/runbooks.md#sandboxexporterabsent
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h
       - {eval_time: 1h5m, alertname: SandboxExporterAbsent, exp_alerts: []}
 
   - name: a target vanishes while its node runs sandboxes
@@ -123,15 +126,17 @@ tests:
           - exp_labels: {job: nodes, instance: "n1:44772", node: n1, severity: warning, scope: exporter}
             exp_annotations:
               summary: The exporter of n1 is no longer a target; it last answered 3m 30s ago
-              description: &missing Nothing shows that its node has gone, so its sandboxes may be running unwatched, and autoscaling will not scale down. Bring the exporter back, or record sandbox_node_gone for the node.
+              description: Nothing shows that its node has gone, so its sandboxes may be running unwatched, and autoscaling will not scale down. Bring the exporter back, or record sandbox_node_gone for the node.
               command: curl -sS 'http://n1:44772/-/ready'
               runbook: docs/runbooks.md#sandboxexportermissing
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-instance=n1%3A44772
           - exp_labels: {job: nodes, instance: "n2:44772", severity: warning, scope: exporter}
             exp_annotations:
               summary: The exporter of n2:44772 is no longer a target; it last answered 3m 30s ago
-              description: *missing
+              description: Nothing shows that its node has gone, so its sandboxes may be running unwatched, and autoscaling will not scale down. Bring the exporter back, or record sandbox_node_gone for the node.
               command: curl -sS 'http://n2:44772/-/ready'
               runbook: docs/runbooks.md#sandboxexportermissing
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-instance=n2%3A44772
 
   - name: an exporter's pod stays Pending, which a short rollout and another DaemonSet's pod do not match
     interval: 30s
@@ -152,6 +157,7 @@ tests:
               description: Their sandboxes are not watched, and autoscaling will not scale down. Look for a pod that is Pending.
               command: kubectl get pods --all-namespaces -l app.kubernetes.io/name=sandbox-exporter -o wide
               runbook: docs/runbooks.md#sandboxexporterunavailable
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h
 
   - name: a node with no sandboxes leaves the cluster
     interval: 30s
@@ -190,6 +196,7 @@ tests:
               description: Rates need two scrapes in 1m, so the CPU alerts and autoscaling are blind. Set the job's scrape_interval to 10s.
               command: curl -sS 'http://n1:44772/-/ready'
               runbook: docs/runbooks.md#sandboxexporterscrapedtooseldom
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-instance=n1%3A44772
 
   - name: blind to kills
     interval: 30s
@@ -208,6 +215,7 @@ tests:
               description: Their memory.events cannot be read. Enable the memory controller for them, and check the cgroup mount.
               command: 'curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" ''http://n1:44772/metrics'' | grep ^sandbox_exporter_'
               runbook: docs/runbooks.md#sandboxexporterblindtooom
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-instance=n1%3A44772
 
   - name: past a cap
     interval: 30s
@@ -226,6 +234,7 @@ tests:
               description: They lack series of their own, though the fleet's totals count them. Raise that cap in the config file.
               command: 'curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" ''http://n1:44772/metrics'' | grep ^sandbox_exporter_'
               runbook: docs/runbooks.md#sandboxexporterovercap
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-instance=n1%3A44772
 
   - name: the pod watch is down
     interval: 30s
@@ -244,6 +253,7 @@ tests:
               description: Kills are still counted, but new sandboxes may lack their owner, workload and exit code.
               command: 'curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" ''http://n1:44772/metrics'' | grep ^sandbox_exporter_'
               runbook: docs/runbooks.md#sandboxexporternamesourcedown
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-instance=n1%3A44772
 
   - name: records fail, and not just once
     interval: 30s
@@ -266,6 +276,7 @@ tests:
               description: Metrics go on, but ended sandboxes may leave no record. Check the state folder's space and permissions.
               command: 'curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" ''http://n1:44772/metrics'' | grep ^sandbox_exporter_'
               runbook: docs/runbooks.md#sandboxexporterrecordsfailing
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-instance=n1%3A44772
 
   - name: a database was set aside at start-up, not long ago
     interval: 30s
@@ -288,6 +299,7 @@ tests:
               description: It started a new one. The older records are in the file that its log names, in the state folder.
               command: 'curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" ''http://n1:44772/metrics'' | grep ^sandbox_exporter_'
               runbook: docs/runbooks.md#sandboxexporterdatabasesetaside
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-instance=n1%3A44772
       - {eval_time: 20m, alertname: SandboxExporterDatabaseSetAside, exp_alerts: []}
 
   - name: a node's disk is full, which its sidecars do not repeat
@@ -321,3 +333,4 @@ tests:
               description: Sandboxes that share it will fail to write. Prune images and ended containers.
               command: df -h /
               runbook: docs/runbooks.md#sandboxhostdiskalmostfull
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-instance=n1%3A44772

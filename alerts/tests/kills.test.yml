@@ -30,6 +30,8 @@ tests:
               description: The kernel ended the whole sandbox for lack of memory. Look at sbx-1.
               command: sandbox-exporter sandboxes list --url 'http://n1:44772' --workload='swe' --reason OOMKilled
               runbook: docs/runbooks.md#sandboxoomkilled
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-owner=ml&var-workload=swe
+              hub_url: http://localhost:44774/#sandbox=sbx-1
       - {eval_time: 6m10s, alertname: SandboxOOMKilled, exp_alerts: []}
 
   - name: a new workload's first sandbox is born and killed between two scrapes
@@ -68,6 +70,8 @@ tests:
               description: The kernel ended the whole sandbox for lack of memory.
               command: sandbox-exporter sandboxes list --url 'http://n1:44772' --workload='swe' --reason OOMKilled; sandbox-exporter sandboxes list --url 'http://n2:44772' --workload='swe' --reason OOMKilled
               runbook: docs/runbooks.md#sandboxoomkilled
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-owner=ml&var-workload=swe
+              hub_url: http://localhost:44774/
     promql_expr_test:
       - eval_time: 40m
         expr: count by (alertname) (max_over_time(ALERTS[40m]))
@@ -227,6 +231,8 @@ tests:
               description: The sandbox outlived the kill, so a command in it failed with 137 and its output is cut short. Look at sbx-1.
               command: sandbox-exporter sandboxes list --url 'http://n1:44772' --workload='swe'
               runbook: docs/runbooks.md#sandboxchildoomkilled
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-owner=ml&var-workload=swe
+              hub_url: http://localhost:44774/
       - {eval_time: 1m, alertname: SandboxOOMKilled, exp_alerts: []}
 
   - name: a sandbox is found with kills from before the exporter
@@ -260,6 +266,8 @@ tests:
               description: A parent cgroup counted the kill, but the sandbox was removed before it could be read.
               command: sandbox-exporter sandboxes list --url 'http://n1:44772'
               runbook: docs/runbooks.md#sandboxoomkillunattributed
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-owner=default&var-workload=_unattributed
+              hub_url: http://localhost:44774/
 
   - name: a storm on the same node covers it
     interval: 10s
@@ -294,6 +302,8 @@ tests:
               description: Kills have gone on for 5m or more. If they cluster on a few tasks, mend those tasks; if they are spread, raise the memory limit.
               command: sandbox-exporter sandboxes list --url 'http://n1:44772' --workload='swe' --reason OOMKilled
               runbook: docs/runbooks.md#sandboxworkloadoomsharehigh
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-owner=ml&var-workload=swe
+              hub_url: http://localhost:44774/
 
   - name: a small share of kills does not page
     interval: 10s

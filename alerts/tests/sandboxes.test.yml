@@ -32,6 +32,8 @@ tests:
               description: It has little CPU to spare. That does no harm unless it is throttled too.
               command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxcpuhigh
+              dashboard_url: http://localhost:3000/d/sandbox-one?from=now-1h&var-sandbox=sbx-1
+              hub_url: http://localhost:44774/#sandbox=sbx-1
 
   - name: throttling over 5%
     interval: 10s
@@ -64,6 +66,8 @@ tests:
               description: Its CPU limit holds it back. Raise the CPU limit, or cap threads first where the record has a cpu_fanout finding.
               command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxcputhrottled
+              dashboard_url: http://localhost:3000/d/sandbox-one?from=now-1h&var-sandbox=sbx-1
+              hub_url: http://localhost:44774/#sandbox=sbx-1
       - {eval_time: 1m50s, alertname: SandboxCPUThrottledSeverely, exp_alerts: []}
 
   - name: throttling over 30%
@@ -85,6 +89,8 @@ tests:
               description: Its commands take far longer than they should, and may time out. Raise the CPU limit, or cap threads first where the record has a cpu_fanout finding.
               command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxcputhrottledseverely
+              dashboard_url: http://localhost:3000/d/sandbox-one?from=now-1h&var-sandbox=sbx-1
+              hub_url: http://localhost:44774/#sandbox=sbx-1
 
   - name: a shared quota's throttling is weighed against all its use
     interval: 10s
@@ -180,6 +186,8 @@ tests:
               description: It runs more tasks at once than its quota explains, as tools do that start a worker for each CPU. Run eval "$(sandbox-exporter env)" in the sandbox before them.
               command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxcpufanout
+              dashboard_url: http://localhost:3000/d/sandbox-one?from=now-1h&var-sandbox=sbx-1
+              hub_url: http://localhost:44774/#sandbox=sbx-1
 
   - name: fan-out needs more tasks than the quota explains
     interval: 10s
@@ -287,6 +295,8 @@ tests:
               description: Its neighbours have the node's CPUs. Raise its CPU request, or run fewer sandboxes on the node.
               command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxcpustarved
+              dashboard_url: http://localhost:3000/d/sandbox-one?from=now-1h&var-sandbox=sbx-1
+              hub_url: http://localhost:44774/#sandbox=sbx-1
 
   - name: memory over 90%, but not page cache or a sandbox with no limit
     interval: 10s
@@ -319,6 +329,8 @@ tests:
               description: The kernel cannot reclaim this memory, so an OOM kill is near.
               command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxmemoryhigh
+              dashboard_url: http://localhost:3000/d/sandbox-one?from=now-1h&var-sandbox=sbx-1
+              hub_url: http://localhost:44774/#sandbox=sbx-1
       - {eval_time: 40s, alertname: SandboxMemoryHeadroomLow, exp_alerts: []}
 
   - name: siblings fill a shared limit
@@ -346,6 +358,8 @@ tests:
               description: Others have filled a limit that it shares, such as its pod's. The kernel may kill any of them.
               command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxmemoryheadroomlow
+              dashboard_url: http://localhost:3000/d/sandbox-one?from=now-1h&var-sandbox=sbx-1
+              hub_url: http://localhost:44774/#sandbox=sbx-1
       - {eval_time: 40s, alertname: SandboxMemoryHigh, exp_alerts: []}
 
   - name: thrashing needs the limit, refaults and stalls
@@ -401,6 +415,8 @@ tests:
               description: At its limit, the kernel evicts pages that it then has to read back. Use less memory, or raise the limit.
               command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxmemorythrashing
+              dashboard_url: http://localhost:3000/d/sandbox-one?from=now-1h&var-sandbox=sbx-1
+              hub_url: http://localhost:44774/#sandbox=sbx-1
 
   - name: thrashing under an ancestor's limit, which raises no event
     interval: 10s
@@ -441,6 +457,8 @@ tests:
               description: At the limit, fork fails. Look for leaked processes, or a thread for each of the host's CPUs.
               command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'a??[2J'\''$(id)'
               runbook: docs/runbooks.md#sandboxpidshigh
+              dashboard_url: http://localhost:3000/d/sandbox-one?from=now-1h&var-sandbox=a%3F%3F%5B2J%27%24%28id%29
+              hub_url: http://localhost:44774/#sandbox=a%3F%3F%5B2J%27%24%28id%29
 
   - name: pids over 90%
     interval: 10s
@@ -465,6 +483,8 @@ tests:
               description: At the limit, fork fails. Look for leaked processes, or a thread for each of the host's CPUs.
               command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxpidshigh
+              dashboard_url: http://localhost:3000/d/sandbox-one?from=now-1h&var-sandbox=sbx-1
+              hub_url: http://localhost:44774/#sandbox=sbx-1
 
   - name: forks are refused now, not long ago
     interval: 10s
@@ -483,6 +503,8 @@ tests:
               description: It ran into its limit on processes and threads, so commands in it have failed.
               command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxforksrefused
+              dashboard_url: http://localhost:3000/d/sandbox-one?from=now-1h&var-sandbox=sbx-1
+              hub_url: http://localhost:44774/#sandbox=sbx-1
       - {eval_time: 3m, alertname: SandboxForksRefused, exp_alerts: []}
 
   - name: forks are refused before a sandbox is first scraped
@@ -520,3 +542,5 @@ tests:
               description: Writes will soon fail. Clear caches and build output, or give it a larger disk.
               command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxdiskalmostfull
+              dashboard_url: http://localhost:3000/d/sandbox-one?from=now-1h&var-sandbox=sbx-1
+              hub_url: http://localhost:44774/#sandbox=sbx-1

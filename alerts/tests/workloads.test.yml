@@ -47,6 +47,8 @@ tests:
               description: CPU is over 70% or memory is over 80%.
               command: sandbox-exporter sandboxes list --url 'http://n1:44772' --workload='swe'; sandbox-exporter sandboxes list --url 'http://n2:44772' --workload='swe'
               runbook: docs/runbooks.md#sandboxworkloadscaleup
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-owner=ml&var-workload=swe
+              hub_url: http://localhost:44774/
       - {eval_time: 10m, alertname: SandboxWorkloadScaleDown, exp_alerts: []}
     promql_expr_test:
       - eval_time: 3m
@@ -121,6 +123,8 @@ tests:
               description: CPU is under 30% and memory is under 40%.
               command: sandbox-exporter sandboxes list --url 'http://n1:44772' --workload='swe'
               runbook: docs/runbooks.md#sandboxworkloadscaledown
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-owner=ml&var-workload=swe
+              hub_url: http://localhost:44774/
     promql_expr_test:
       - eval_time: 3m
         expr: round(workload:sandbox_scale:factor * 100)
@@ -313,6 +317,8 @@ tests:
               description: This counts all its sandboxes, however short their lives. Raise the CPU limit, or cap threads first where the record has a cpu_fanout finding.
               command: sandbox-exporter sandboxes list --url 'http://n1:44772' --workload='swe'
               runbook: docs/runbooks.md#sandboxworkloadthrottled
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-owner=ml&var-workload=swe
+              hub_url: http://localhost:44774/
 
   - name: use adds up over nodes and workloads, and the quota does not
     interval: 20s
@@ -337,6 +343,8 @@ tests:
               description: This is the sum over running sandboxes on all nodes. The exporter does not enforce quotas.
               command: sandbox-exporter top --url 'http://n1:44772'
               runbook: docs/runbooks.md#sandboxquotanear
+              dashboard_url: http://localhost:3000/d/sandbox-scaling?from=now-1h&var-owner=ml
+              hub_url: http://localhost:44774/
       - {eval_time: 3m, alertname: SandboxQuotaNear, exp_alerts: []}
 
   - name: the memory quota is near and the CPU quota is not
@@ -360,6 +368,8 @@ tests:
               description: This is the sum over running sandboxes on all nodes. The exporter does not enforce quotas.
               command: sandbox-exporter top
               runbook: docs/runbooks.md#sandboxquotanear
+              dashboard_url: http://localhost:3000/d/sandbox-scaling?from=now-1h&var-owner=ml
+              hub_url: http://localhost:44774/
 
   - name: a quota of 0 is quiet until something runs
     interval: 20s
@@ -379,3 +389,5 @@ tests:
               description: This is the sum over running sandboxes on all nodes. The exporter does not enforce quotas.
               command: sandbox-exporter top --url 'http://n1:44772'
               runbook: docs/runbooks.md#sandboxquotanear
+              dashboard_url: http://localhost:3000/d/sandbox-scaling?from=now-1h&var-owner=ml
+              hub_url: http://localhost:44774/

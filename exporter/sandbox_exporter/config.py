@@ -1,6 +1,6 @@
 """Settings, and the one table of thresholds behind the findings, the autoscale signal, the rules and the dashboards."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -79,6 +79,13 @@ class Caps(Section, frozen=True):
     streams: Count = 2_400  # open streams and waits
 
 
+class Series(Section, frozen=True):
+    """Which sandboxes have Prometheus series of their own. All are in their workloads' totals."""
+
+    per_sandbox: Literal["all", "notable", "none"] = "all"
+    notable_age: Seconds = Seconds(600)  # a warning or a kill makes a sandbox notable sooner
+
+
 class Retention(Section, frozen=True):
     max_age: Seconds = Seconds(90 * 86400)
     max_size: Bytes = Bytes(2 << 30)
@@ -89,5 +96,6 @@ class Config(Section, frozen=True):
     labels: Labels = Labels()
     quotas: dict[str, Quota] = {}  # by owner
     caps: Caps = Caps()
+    series: Series = Series()
     records: Retention = Retention()
     disk_path: str | None = None  # a file system that belongs to the one watched sandbox

@@ -59,6 +59,24 @@ def test_a_runbook_url_links_each_alert_to_its_section(rules):
     assert first["rules"][0]["annotations"]["runbook_url"] == "https://wiki.example/runbooks#sandboxoomkilled"
 
 
+def test_replacing_the_bases_as_text_gives_what_the_flags_give(rules):
+    flags = (
+        "--grafana-url",
+        "https://g.example/",
+        "--hub-url",
+        "https://h.example",
+        "--runbook-url",
+        "https://r.example",
+    )
+    replaced = (
+        rules()
+        .replace("http://localhost:3000", "https://g.example")
+        .replace("http://localhost:44774", "https://h.example")
+        .replace("runbook: docs/runbooks.md", "runbook_url: https://r.example")
+    )
+    assert yaml.safe_load(replaced) == yaml.safe_load(rules(*flags)) != yaml.safe_load(rules())
+
+
 @pytest.mark.parametrize(
     ("arguments", "remedy"),
     [

@@ -5,13 +5,19 @@ from collections.abc import Mapping, Sequence
 
 import yaml
 
-from sandbox_exporter.alerting import exporter_alerts, recording, sandbox_alerts, workload_alerts
+from sandbox_exporter.alerting import exporter_alerts, links, recording, sandbox_alerts, workload_alerts
 from sandbox_exporter.alerting.rule import Alert, Group, Recording, duration
+from sandbox_exporter.alerting.templates import HUB_URL
 from sandbox_exporter.config import Thresholds
 
 _HEADER = (
     "# Written by `sandbox-exporter rules`. To change a threshold, set it in the config file and run that again.\n"
 )
+_LINKS = (
+    f"# Links begin with {links.GRAFANA_URL} (Grafana) and {HUB_URL} (the hub), unless you gave your own.\n"
+    f"# Replace those as plain text, and `runbook: {links.RUNBOOKS}` with `runbook_url: YOUR_COPY`.\n"
+)
+_DEFAULT_BASES = links.Bases()
 
 
 def recording_groups(thresholds: Thresholds) -> list[Group]:
@@ -30,11 +36,11 @@ def files() -> dict[str, str]:
     }
 
 
-def rule_file(groups: Sequence[Group], *, runbook_url: str | None = None) -> str:
-    return _dump(_spec(groups, runbook_url))
+def rule_file(groups: Sequence[Group], *, bases: links.Bases = _DEFAULT_BASES) -> str:
+    return _dump(_spec(groups, bases))
 
 
-def prometheus_rule(groups: Sequence[Group], *, labels: Mapping[str, str], runbook_url: str | None = None) -> str:
+def prometheus_rule(groups: Sequence[Group], *, labels: Mapping[str, str], bases: links.Bases) -> str:
     return _dump(
         {
             "apiVersion": "monitoring.coreos.com/v1",
@@ -43,36 +49,34 @@ def prometheus_rule(groups: Sequence[Group], *, labels: Mapping[str, str], runbo
                 "name": "sandbox-exporter",
                 "labels": {"app.kubernetes.io/name": "sandbox-exporter", **labels},
             },
-            "spec": _spec(groups, runbook_url),
+            "spec": _spec(groups, bases),
         }
     )
 
 
-def _spec(groups: Sequence[Group], runbook_url: str | None) -> dict[str, object]:
+def _spec(groups: Sequence[Group], bases: links.Bases) -> dict[str, object]:
     return {
         "groups": [
             {
                 "name": group.name,
                 "interval": duration(group.interval),
-                "rules": [_rule(rule, runbook_url) for rule in group.rules],
+                "rules": [_rule(rule, bases) for rule in group.rules],
             }
             for group in groups
         ]
     }
 
 
-def _rule(rule: Recording | Alert, runbook_url: str | None) -> dict[str, object]:
+def _rule(rule: Recording | Alert, bases: links.Bases) -> dict[str, object]:
     expr = textwrap.dedent(rule.expr).strip()
     if isinstance(rule, Recording):
         return {"record": rule.name, "expr": expr}
-    anchor = rule.name.lower()
-    runbook = {"runbook_url": f"{runbook_url}#{anchor}"} if runbook_url else {"runbook": f"docs/runbooks.md#{anchor}"}
     return {
         "alert": rule.name,
         "expr": expr,
         **({"for": duration(rule.hold)} if rule.hold else {}),
         "labels": {"severity": rule.severity, "scope": rule.scope},
-        "annotations": {"summary": rule.summary, "description": rule.description, "command": rule.command, **runbook},
+        "annotations": {"summary": rule.summary, "description": rule.description, **links.annotations(rule, bases)},
     }
 
 
@@ -83,4 +87,4 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _dump(document: dict[str, object]) -> str:
-    return _HEADER + yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=1 << 16)
+    return _HEADER + _LINKS + yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=1 << 16)

@@ -27,6 +27,7 @@ class Alert(Struct, frozen=True, kw_only=True):
     summary: str
     description: str
     command: str  # the first thing to run
+    hub_page: str = ""  # what follows the hub's address in the link to it
 
 
 class Group(Struct, frozen=True):

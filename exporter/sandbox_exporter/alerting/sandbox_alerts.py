@@ -3,7 +3,7 @@
 from sandbox_exporter.alerting import series
 from sandbox_exporter.alerting.recording import wait_share
 from sandbox_exporter.alerting.rule import Alert, Group, Recording, duration, ratio, window
-from sandbox_exporter.alerting.templates import COUNT, PERCENT, SANDBOX, THROTTLING_ADVICE, url, word
+from sandbox_exporter.alerting.templates import COUNT, PERCENT, SANDBOX, THROTTLING_ADVICE, url, url_part, word
 from sandbox_exporter.config import Thresholds
 
 # Memory, pids and disk are levels, not rates, and run out fast.
@@ -30,6 +30,7 @@ def _alert(name: str, expr: str, hold: float, summary: str, description: str) ->
         summary=f"{SANDBOX} {summary}",
         description=description,
         command=f"sandbox-exporter sandboxes get --url {url()} -- {word('$labels.sandbox')}",
+        hub_page=f"#sandbox={url_part('$labels.sandbox')}",
     )
 
 

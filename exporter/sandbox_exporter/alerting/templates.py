@@ -2,6 +2,7 @@
 
 PERCENT = "{{ $value | humanizePercentage }}"
 COUNT = '{{ printf "%.0f" $value }}'
+HUB_URL = "http://localhost:44774"
 
 # Control and formatting characters could start a new line, steer a terminal or reorder what is shown.
 # Prometheus compiles this anew for each alert, and a Unicode class would make that its dearest step.
@@ -15,6 +16,11 @@ def text(value: str) -> str:
 def word(value: str) -> str:
     """One word for a POSIX shell."""
     return rf"""'{{{{ {value} | {_PRINTABLE} | reReplaceAll "'" `'\''` }}}}'"""
+
+
+def url_part(value: str) -> str:
+    """Grafana does not always escape a double quote when it puts a variable into a query."""
+    return f"""{{{{ {value} | {_PRINTABLE} | reReplaceAll `"` "?" | urlquery }}}}"""
 
 
 def lookup(promql: str, *labels: str) -> str:
@@ -44,6 +50,12 @@ def list_command(nodes: str, flags: str = "") -> str:
         f"sandbox-exporter sandboxes list --url {url('$node.Labels.instance')}"
         f"{{{{ if {named} }}}} --workload={word('$labels.workload')}{{{{ end }}}}{flags}{{{{ end }}}}"
     )
+
+
+def hub_page(sandboxes: str) -> str:
+    """That of the sandbox with the highest value of the query."""
+    found = lookup(f"topk(1, {sandboxes})", "owner", "workload")
+    return f"{{{{ range {found} }}}}#sandbox={url_part('.Labels.sandbox')}{{{{ end }}}}"
 
 
 def examples(sandboxes: str) -> str:

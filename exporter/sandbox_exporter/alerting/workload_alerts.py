@@ -10,6 +10,7 @@ from sandbox_exporter.alerting.templates import (
     THROTTLING_ADVICE,
     WORKLOAD,
     examples,
+    hub_page,
     list_command,
     lookup,
     text,
@@ -58,6 +59,7 @@ def _kills() -> tuple[Alert, ...]:
             summary=f"{COUNT} sandbox{{{{ if gt $value 1.0 }}}}es{{{{ end }}}} in {WORKLOAD} OOM-killed in {RECENT}",
             description=f"The kernel ended the whole sandbox for lack of memory.{examples(killed)}",
             command=_list_killed(RECENT),
+            hub_page=hub_page(killed),
         ),
         Alert(
             name="SandboxChildOOMKilled",

@@ -4,7 +4,7 @@ import argparse
 import re
 import sys
 
-from sandbox_exporter.alerting import render
+from sandbox_exporter.alerting import links, render
 from sandbox_exporter.cli import options
 from sandbox_exporter.errors import UserError
 
@@ -32,6 +32,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a label for the PrometheusRule, such as the one that its Prometheus selects on; repeatable",
     )
     parser.add_argument("--runbook-url", type=_url, metavar="URL", help="where you publish docs/runbooks.md")
+    bases = links.Bases()
+    for name, default, what in (("grafana", bases.grafana, "Grafana"), ("hub", bases.hub, "the hub")):
+        parser.add_argument(
+            f"--{name}-url", type=_url, default=default, metavar="URL", help=f"for links to {what}; default: {default}"
+        )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -40,12 +45,13 @@ def run(args: argparse.Namespace) -> int:
         *(render.recording_groups(thresholds) if args.only != "alerting" else ()),
         *(render.alerting_groups(thresholds) if args.only != "recording" else ()),
     ]
+    bases = links.Bases(runbooks=args.runbook_url, grafana=args.grafana_url.rstrip("/"), hub=args.hub_url.rstrip("/"))
     if args.format == "prometheusrule":
-        sys.stdout.write(render.prometheus_rule(groups, labels=dict(args.label), runbook_url=args.runbook_url))
+        sys.stdout.write(render.prometheus_rule(groups, labels=dict(args.label), bases=bases))
     elif args.label:
         raise UserError("a plain rule file has no place for --label; add --format prometheusrule")
     else:
-        sys.stdout.write(render.rule_file(groups, runbook_url=args.runbook_url))
+        sys.stdout.write(render.rule_file(groups, bases=bases))
     return 0
 
 
@@ -56,7 +62,7 @@ def _label(text: str) -> tuple[str, str]:
 
 
 def _url(text: str) -> str:
-    # Braces would be read as a template, and each alert adds its own fragment.
-    if not re.fullmatch(r"https?://[^\s{}#]+", text.strip(), re.IGNORECASE):
+    # Braces would be read as a template, quotes would end a word in a command, and each alert adds its own fragment.
+    if not re.fullmatch(r"""https?://[^\s{}#"'`\\]+""", text.strip(), re.IGNORECASE):
         raise argparse.ArgumentTypeError(f"{text!r} is not a page's address; write it like https://HOST/runbooks")
     return text.strip()

@@ -29,7 +29,7 @@ class Change(NamedTuple):
 class Fleet:
     def __init__(self, config: Config, node: str) -> None:
         self.live: dict[str, Sandbox] = {}  # by uid, from its naming until its final record
-        self.series = SeriesRegistry(config.caps, self._on_series_dropped)
+        self.series = SeriesRegistry(config, self._on_series_dropped)
         self.totals = Totals(config)
         self.inexact_ends = 0
         self._config = config
@@ -73,6 +73,7 @@ class Fleet:
         for sandbox in self.live.values():
             self._count(sandbox)
         self.totals.add_up_limits()
+        self.series.expose_notable(self._now)
 
     def apply(self, event: Event) -> None:
         if isinstance(event, events.Unattributed):
@@ -160,7 +161,7 @@ class Fleet:
         baseline = self._baselines.pop(sandbox)
         self.live[sandbox.uid] = sandbox
         self.totals.add(sandbox, identity, baseline, self._now)
-        self.series.expose(sandbox)
+        self.series.add(sandbox)
         self._tell("changed" if sandbox.is_resumed else "started", sandbox)
         if kills.total(sandbox.kills) > baseline.kills:
             self._tell("oom_kill", sandbox)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from sandbox_exporter.config import Caps
+from sandbox_exporter.config import Config
 from sandbox_exporter.fleet.sandbox import Sandbox
 from sandbox_exporter.model import Identity
 
@@ -19,10 +19,12 @@ def is_suffixed(sandbox_id: str, plain_id: str) -> bool:
 
 
 class SeriesRegistry:
-    def __init__(self, caps: Caps, on_dropped: Callable[[Sandbox], None]) -> None:
+    def __init__(self, config: Config, on_dropped: Callable[[Sandbox], None]) -> None:
         self._on_dropped = on_dropped
         self.exposed: dict[str, Sandbox] = {}  # by the id in its series
-        self._caps = caps
+        self._caps = config.caps
+        self._wanted = config.series
+        self._ordinary: dict[Sandbox, None] = {}  # live, and not notable so far
         self._by_id: dict[str, Sandbox] = {}
         self._live_exposed = 0
         self._over_cap: dict[Sandbox, None] = {}
@@ -54,7 +56,30 @@ class SeriesRegistry:
         self._by_id[identity.id] = sandbox
         return identity
 
-    def expose(self, sandbox: Sandbox) -> None:
+    def add(self, sandbox: Sandbox) -> None:
+        if self._wanted.per_sandbox == "all":
+            self._expose(sandbox)
+        else:
+            self._ordinary[sandbox] = None
+
+    def expose_notable(self, now: float) -> None:
+        """A sandbox that has been notable keeps its series, so that they have no gaps."""
+        for sandbox in self._ordinary.copy():
+            self.expose_if_notable(sandbox, now)
+
+    def expose_if_notable(self, sandbox: Sandbox, now: float) -> None:
+        if self._wanted.per_sandbox != "notable" or sandbox not in self._ordinary:
+            return
+        if final := sandbox.final:
+            # One that has ended would have series only to say how, so its age is no reason.
+            is_notable = bool(sandbox.kills) or any(finding.severity != "info" for finding in final.findings)
+        else:
+            is_notable = bool(sandbox.kills) or now - sandbox.life.started >= self._wanted.notable_age
+        if is_notable:
+            del self._ordinary[sandbox]
+            self._expose(sandbox)
+
+    def _expose(self, sandbox: Sandbox) -> None:
         if self._live_exposed >= self._caps.sandboxes:
             self._over_cap[sandbox] = None
         elif sandbox.series:
@@ -64,14 +89,17 @@ class SeriesRegistry:
                 self.exposed[sandbox.series.id] = sandbox
 
     def linger(self, sandbox: Sandbox, now: float) -> None:
-        if sandbox in self._over_cap:
+        self.expose_if_notable(sandbox, now)
+        if sandbox in self._ordinary:
+            del self._ordinary[sandbox]
+        elif sandbox in self._over_cap:
             del self._over_cap[sandbox]
         else:
             self._live_exposed -= 1
             if self._over_cap:
                 promoted = next(iter(self._over_cap))
                 del self._over_cap[promoted]
-                self.expose(promoted)
+                self._expose(promoted)
         self._lingering.append((now + self._caps.linger, sandbox))
         if len(self._lingering) > _ENDED_HISTORIES:
             self._lingering[-_ENDED_HISTORIES - 1][1].on_history_dropped()

@@ -1,0 +1,53 @@
+"""Which sandboxes and workloads have series."""
+
+import re
+
+import pytest
+
+from sandbox_exporter.config import Caps, Config, Series
+from tests.exposition.node import Node
+
+
+def node_with(per_sandbox, **caps):
+    return Node(Config(series=Series(per_sandbox=per_sandbox, notable_age=60), caps=Caps(**caps)))
+
+
+def named(node):
+    return set(re.findall(r'sandbox="([^"]+)"', "".join(node.scrape())))
+
+
+@pytest.mark.parametrize(
+    ("per_sandbox", "expected"),
+    [
+        ("all", {"old", "young", "brief", "killed", "bereaved"}),
+        ("notable", {"old", "killed", "bereaved"}),
+        ("none", set()),
+    ],
+)
+def test_the_totals_hold_every_sandbox_whichever_have_series(per_sandbox, expected):
+    node = node_with(per_sandbox)
+    node.start("old")
+    node.run(55)
+    for name in ("young", "brief", "killed", "bereaved"):
+        node.start(name)
+    node.run(5)
+    node.end("brief")
+    node.end("killed", killed_by="memory_limit")
+    node.kill_child("bereaved")
+    assert named(node) == expected
+    assert node.total("sandbox_fleet_running") == 3
+    assert node.total("sandbox_fleet_oom_kills_total") == 2
+    assert node.total("sandbox_fleet_cpu_usage_seconds_total") == 40
+
+
+def test_notable_sandboxes_stay_within_the_cap_and_take_turns():
+    node = node_with("notable", sandboxes=2, linger=1)
+    for name in "abc":
+        node.start(name)
+    node.run(60)
+    node.start("young")
+    assert (named(node), node.fleet.series.sandboxes_over_cap) == ({"a", "b"}, 1)
+    node.end("young")
+    node.end("a")
+    node.run(2)
+    assert (named(node), node.fleet.series.sandboxes_over_cap) == ({"b", "c"}, 0)
