@@ -40,7 +40,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Refusal'
         '403':
-          description: Not a loopback host name, with no credential set; or an admin route without its token
+          description: Not a loopback host name, with no credential set; or a token whose role may not do this
           content:
             application/json:
               schema:
@@ -83,7 +83,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Refusal'
         '403':
-          description: Not a loopback host name, with no credential set; or an admin route without its token
+          description: Not a loopback host name, with no credential set; or a token whose role may not do this
           content:
             application/json:
               schema:
@@ -167,7 +167,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Refusal'
         '403':
-          description: Not a loopback host name, with no credential set; or an admin route without its token
+          description: Not a loopback host name, with no credential set; or a token whose role may not do this
           content:
             application/json:
               schema:
@@ -195,7 +195,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Refusal'
         '403':
-          description: Not a loopback host name, with no credential set; or an admin route without its token
+          description: Not a loopback host name, with no credential set; or a token whose role may not do this
           content:
             application/json:
               schema:
@@ -243,7 +243,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Refusal'
         '403':
-          description: Not a loopback host name, with no credential set; or an admin route without its token
+          description: Not a loopback host name, with no credential set; or a token whose role may not do this
           content:
             application/json:
               schema:
@@ -316,6 +316,30 @@ paths:
         required: false
         schema:
           type: string
+      - name: label
+        in: query
+        description: Only with this label, as `KEY=VALUE`; may be repeated
+        required: false
+        schema:
+          type: string
+      - name: since
+        in: query
+        description: Only if it still runs, or ended at or after an ISO 8601 time, Unix seconds, or an age such as `7d`
+        required: false
+        schema:
+          type: string
+      - name: until
+        in: query
+        description: Only if it started before an ISO 8601 time, Unix seconds, or an age such as `7d`
+        required: false
+        schema:
+          type: string
+      - name: q
+        in: query
+        description: Only if its id, its pod's name or its task starts with this
+        required: false
+        schema:
+          type: string
       - name: limit
         in: query
         description: 200 at most
@@ -353,7 +377,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Refusal'
         '403':
-          description: Not a loopback host name, with no credential set; or an admin route without its token
+          description: Not a loopback host name, with no credential set; or a token whose role may not do this
           content:
             application/json:
               schema:
@@ -377,6 +401,63 @@ paths:
         required: true
         schema:
           type: string
+    patch:
+      summary: 'Write: set its outcome, task or labels, during or after its run'
+      responses:
+        '200':
+          description: The record
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Record'
+        '400':
+          description: A parameter or a value is not valid
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '401':
+          description: The token is missing or wrong
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '403':
+          description: Not a loopback host name, with no credential set; or a token whose role may not do this
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '404':
+          description: No such sandbox
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '413':
+          description: The body is too large
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '503':
+          description: The store takes no writes now
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+      parameters:
+      - name: id
+        in: path
+        description: A sandbox's id, pod name or container id
+        required: true
+        schema:
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Annotation'
     delete:
       summary: 'Admin: remove an ended record'
       responses:
@@ -395,7 +476,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Refusal'
         '403':
-          description: Not a loopback host name, with no credential set; or an admin route without its token
+          description: Not a loopback host name, with no credential set; or a token whose role may not do this
           content:
             application/json:
               schema:
@@ -448,7 +529,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Refusal'
         '403':
-          description: Not a loopback host name, with no credential set; or an admin route without its token
+          description: Not a loopback host name, with no credential set; or a token whose role may not do this
           content:
             application/json:
               schema:
@@ -507,7 +588,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Refusal'
         '403':
-          description: Not a loopback host name, with no credential set; or an admin route without its token
+          description: Not a loopback host name, with no credential set; or a token whose role may not do this
           content:
             application/json:
               schema:
@@ -574,7 +655,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Refusal'
         '403':
-          description: Not a loopback host name, with no credential set; or an admin route without its token
+          description: Not a loopback host name, with no credential set; or a token whose role may not do this
           content:
             application/json:
               schema:
@@ -615,7 +696,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Refusal'
         '403':
-          description: Not a loopback host name, with no credential set; or an admin route without its token
+          description: Not a loopback host name, with no credential set; or a token whose role may not do this
           content:
             application/json:
               schema:
@@ -649,12 +730,7 @@ paths:
         content:
           application/json:
             schema:
-              type: object
-              properties:
-                timeout_ms:
-                  type: number
-                  minimum: 0
-                  default: 20000
+              $ref: '#/components/schemas/Wait'
   /v1/sandboxes/{id}/logs:
     get:
       summary: 'Admin: the last 256 KiB of its output'
@@ -678,7 +754,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Refusal'
         '403':
-          description: Not a loopback host name, with no credential set; or an admin route without its token
+          description: Not a loopback host name, with no credential set; or a token whose role may not do this
           content:
             application/json:
               schema:
@@ -743,7 +819,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Refusal'
         '403':
-          description: Not a loopback host name, with no credential set; or an admin route without its token
+          description: Not a loopback host name, with no credential set; or a token whose role may not do this
           content:
             application/json:
               schema:
@@ -796,7 +872,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Refusal'
         '403':
-          description: Not a loopback host name, with no credential set; or an admin route without its token
+          description: Not a loopback host name, with no credential set; or a token whose role may not do this
           content:
             application/json:
               schema:
@@ -1759,3 +1835,47 @@ components:
       required:
       - code
       - message
+    Annotation:
+      title: Annotation
+      description: What a harness says of a run. What is left out stays as it is, and null clears a value.
+      type: object
+      properties:
+        outcome:
+          anyOf:
+          - type: string
+            maxLength: 256
+            minLength: 1
+          - type: 'null'
+        task:
+          anyOf:
+          - type: string
+            maxLength: 256
+            minLength: 1
+          - type: 'null'
+        labels:
+          type: object
+          propertyNames:
+            maxLength: 256
+            minLength: 1
+          additionalProperties:
+            anyOf:
+            - type: string
+              maxLength: 256
+            - type: 'null'
+          default: {}
+      required: []
+      additionalProperties: false
+    Wait:
+      title: Wait
+      type: object
+      properties:
+        timeout_ms:
+          anyOf:
+          - type: number
+            minimum: 0
+          - type: 'null'
+          default: null
+        appear:
+          type: boolean
+          default: false
+      required: []

@@ -6,7 +6,7 @@ import yaml
 from sandbox_exporter import __version__
 from sandbox_exporter.model import CAUSES, PHASES, REASONS, Record, Snapshot
 from sandbox_exporter.model.overview import Detail, Overview
-from sandbox_exporter.web.sandboxes import DEFAULT_PAGE, MAX_PAGE, MAX_WAIT_MS
+from sandbox_exporter.web.sandboxes import DEFAULT_PAGE, MAX_PAGE, MAX_WAIT_MS, Annotation, Wait
 
 
 class Refusal(msgspec.Struct):
@@ -20,7 +20,7 @@ class Failure(msgspec.Struct):
     message: str
 
 
-SHAPES = (Record, list[Record], Snapshot, list[Snapshot], Overview, Detail, Refusal, Failure)
+SHAPES = (Record, list[Record], Snapshot, list[Snapshot], Overview, Detail, Refusal, Failure, Annotation, Wait)
 _references, COMPONENTS = msgspec.json.schema_components(SHAPES, ref_template="#/components/schemas/{name}")
 SCHEMAS = dict(zip(SHAPES, _references, strict=True))
 TEXT = {"type": "string"}
@@ -30,6 +30,10 @@ def answer(description, shape=None, *media_types, **more):
     content = {"application/json": {"schema": SCHEMAS[shape]}} if shape else {}
     content |= {media_type: {"schema": TEXT} for media_type in media_types}
     return {"description": description, **({"content": content} if content else {}), **more}
+
+
+def body(shape):
+    return {"content": {"application/json": {"schema": SCHEMAS[shape]}}}
 
 
 def parameter(name, description, schema=TEXT, place="query"):
@@ -48,7 +52,7 @@ def of_sandbox(summary, answers, *parameters, **more):
 
 
 NO_TOKEN = answer("The token is missing or wrong", Refusal)
-FORBIDDEN = answer("Not a loopback host name, with no credential set; or an admin route without its token", Refusal)
+FORBIDDEN = answer("Not a loopback host name, with no credential set; or a token whose role may not do this", Refusal)
 BAD = {400: answer("A parameter or a value is not valid", Refusal)}
 FAILED = {500: answer("The reading failed", Failure)}
 FULL = {503: answer("Too many streams and waits are open", Refusal)}
@@ -56,7 +60,8 @@ NOT_LIVE = {409: answer("It runs, but another exporter watches it", Refusal), 41
 NOT_A_RUN = {409: answer("It was not started by `run`", Refusal)}
 SNAPSHOTS = {200: answer("`data: {Snapshot}` at once, then every second", None, "text/event-stream")}
 HEALTH = {"get": operation("Whether the exporter serves", {200: answer("It does", None, "text/plain")}, public=True)}
-WAIT = {"type": "object", "properties": {"timeout_ms": {"type": "number", "minimum": 0, "default": MAX_WAIT_MS}}}
+TOO_LARGE = {413: answer("The body is too large", Refusal)}
+TIME = "an ISO 8601 time, Unix seconds, or an age such as `7d`"
 CURSOR = {"X-Next-Cursor": {"description": "The `cursor` of the next page, if there is one", "schema": TEXT}}
 
 PATHS = {
@@ -91,12 +96,21 @@ PATHS = {
             parameter("cause", "Only this cause", {"enum": CAUSES}),
             parameter("task", "Only this task", {"type": "string"}),
             parameter("node", "Only this node", {"type": "string"}),
+            parameter("label", "Only with this label, as `KEY=VALUE`; may be repeated"),
+            parameter("since", f"Only if it still runs, or ended at or after {TIME}"),
+            parameter("until", f"Only if it started before {TIME}"),
+            parameter("q", "Only if its id, its pod's name or its task starts with this"),
             parameter("limit", f"{MAX_PAGE} at most", {"type": "integer", "minimum": 1, "default": DEFAULT_PAGE}),
             parameter("cursor", "From `X-Next-Cursor`"),
         )
     },
     "/v1/sandboxes/{id}": {
         "get": of_sandbox("The newest record with that id", {200: answer("The record", Record)} | FULL),
+        "patch": of_sandbox(
+            "Write: set its outcome, task or labels, during or after its run",
+            {200: answer("The record", Record), 503: answer("The store takes no writes now", Refusal)} | TOO_LARGE,
+            requestBody=body(Annotation),
+        ),
         "delete": of_sandbox(
             "Admin: remove an ended record", {204: answer("Removed"), 409: answer("It still runs", Refusal)} | FAILED
         ),
@@ -111,10 +125,8 @@ PATHS = {
     "/v1/sandboxes/{id}/wait": {
         "post": of_sandbox(
             f"Wait for its end, for up to {MAX_WAIT_MS} ms",
-            {200: answer("The record, ended or not", Record), 413: answer("The body is too large", Refusal)}
-            | BAD
-            | FULL,
-            requestBody={"content": {"application/json": {"schema": WAIT}}},
+            {200: answer("The record, ended or not", Record)} | TOO_LARGE | BAD | FULL,
+            requestBody=body(Wait),
         )
     },
     "/v1/sandboxes/{id}/logs": {

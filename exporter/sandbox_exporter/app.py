@@ -82,7 +82,7 @@ class App:
             self._generation = store.generation
             notes = self._notes = Notes(await store.notes(), await store.on_disk(SqliteStore.unended) or (), store.note)
             await stack.enter_async_context(namers.connected(notes.last_seen))
-            events = EventLog(store.flush)
+            events = EventLog(store.annotated)
             fleet.subscribe(self._save)
             fleet.subscribe(events.on_change)
             self.on_tick.append(events.tick)

@@ -7,6 +7,8 @@ CREATE TABLE changes (
     );
 INSERT INTO "changes" VALUES(3,1);
 CREATE TABLE damaged (seq INTEGER PRIMARY KEY, uid TEXT, document BLOB, output BLOB);
+CREATE TABLE identity (id);
+INSERT INTO identity VALUES ('5c1d7b0e9f3a4c6d8e2f1a0b3c4d5e6f');
 CREATE TABLE histories (uid TEXT PRIMARY KEY REFERENCES records (uid) ON DELETE CASCADE, history BLOB NOT NULL);
 CREATE TABLE names (kind TEXT, name TEXT, seq INTEGER, PRIMARY KEY (kind, name, seq)) WITHOUT ROWID;
 INSERT INTO "names" VALUES('i','sbx-66c048fc4d169e11',1);

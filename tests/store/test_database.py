@@ -5,9 +5,10 @@ from itertools import combinations
 import pytest
 from msgspec.structs import replace
 
-from sandbox_exporter.clock import Clock
+from sandbox_exporter.clock import Clock, to_iso
 from sandbox_exporter.config import Bytes, Retention
 from sandbox_exporter.model import Origin, Record
+from sandbox_exporter.store import sqlite_pages
 from sandbox_exporter.store.base import Entry, Selection
 from sandbox_exporter.store.server_store import ServerStore
 from sandbox_exporter.store.sqlite import SqliteStore
@@ -119,3 +120,50 @@ def test_no_mix_of_filters_reads_records_that_it_does_not_give(database, count):
         database._db.set_progress_handler(lambda steps=steps: steps.append(1), 1)
         database.page(Selection({key: wanted[key] for key in keys}), limit=5)
         assert len(steps) < 500, keys
+
+
+def test_every_filter_gives_what_a_plain_reading_gives(database, monkeypatch):
+    monkeypatch.setattr(sqlite_pages, "_NEWEST_ROWS", 20)
+    monkeypatch.setattr(sqlite_pages, "_FEW", 30)
+    records = [
+        ended(
+            number,
+            task=f"task-{number % 7}",
+            source=Origin(pod=f"pod-{number}"),
+            labels={"k": f'"{number % 5}'},
+            started_at=to_iso(number * DAY - 10),
+            ended_at=to_iso(number * DAY),
+        )
+        for number in range(1, 301)
+    ]
+    database.save(Entry(record, number * DAY) for number, record in enumerate(records, start=1))
+    database.annotate("u8", {"task": "s1-by-its-task", "label:k": '"1'}, now=0)
+    for selection, numbers in (
+        (Selection(q="s1"), [*range(100, 200), *range(10, 20), 8, 1]),
+        (Selection(q="pod-29"), [*range(290, 300), 29]),
+        (Selection(q="task-1"), {*range(1, 301, 7)} - {8}),
+        (Selection(q="%"), []),
+        (Selection(labels={"k": '"1'}), [*range(1, 301, 5), 8]),
+        (Selection(since=270 * DAY), range(270, 301)),
+        (Selection(since=50 * DAY, until=60 * DAY - 10), range(50, 60)),
+    ):
+        found, cursor = database.page(selection, limit=7)
+        while cursor:
+            more, cursor = database.page(selection, limit=7, cursor=cursor)
+            found += more
+        assert [each.uid for each in found] == [f"u{number}" for number in sorted(numbers, reverse=True)], selection
+
+
+def test_revisions_rise_and_changes_follow_a_cursor(database):
+    database.save(Entry(ended(number, revision=5, phase="running", reason=None), 0) for number in range(3))
+    first, cursor = database.changes(after=0, limit=2)
+    rest, cursor = database.changes(after=cursor, limit=2)
+    assert [each.uid for each in first + rest] == ["u0", "u1", "u2"]
+    assert database.changes(after=cursor, limit=2) == ([], cursor)
+
+    database.annotate("u1", {"outcome": "passed"}, now=0)
+    database.save([Entry(ended(0, revision=1), 0)])  # by a writer that has not counted
+    changed, cursor = database.changes(after=cursor, limit=9)
+    assert [(each.uid, each.revision) for each in changed] == [("u1", 6), ("u0", 6)]
+    database.save([Entry(ended(1, revision=6), 0)])
+    assert [(each.revision, each.outcome) for each in database.changes(after=cursor, limit=9)[0]] == [(7, "passed")]

@@ -50,7 +50,7 @@ async def test_a_crowd_that_resumes_or_scrapes_at_once_is_served_whole_in_little
 
 
 async def test_a_burst_longer_than_the_log_reaches_a_reader_and_a_deleted_record_does_not():
-    log = EventLog(lambda: asyncio.sleep(0))
+    log = EventLog(lambda records: asyncio.sleep(0, records))
     reader, taken = log.read(None, EVERYONE), b""
     await anext(reader)
     for number in range(KEPT_EVENTS + 10):

@@ -13,7 +13,7 @@ from sandbox_exporter.cli.serve import backend_of
 from sandbox_exporter.clock import Clock
 from sandbox_exporter.config import Config
 from sandbox_exporter.runtimes.scope import Scope
-from sandbox_exporter.web import app
+from sandbox_exporter.web import site
 from sandbox_exporter.web.access import Access
 from sandbox_exporter.web.connections import Connections
 from sandbox_exporter.web.streams import Streams
@@ -41,7 +41,7 @@ async def test_it_has_every_route_and_no_other(tree, tmp_path):
     async with exporter.running() as node:
         health, access = exporter.health, Access({}, None, loopback=True, allow_anonymous=False)
         connections = Connections(health, most=9)
-        routes = app.build(
+        routes = site.build(
             backend_of(exporter, node), access, connections, Streams(health, connections, most=9), {}
         ).router.routes()
     served = {(route.method, route.resource.canonical) for route in routes}

@@ -1,11 +1,13 @@
 """Who is asking, and so what they may see."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from sandbox_exporter.analysis.findings.kills import without_neighbours
-from sandbox_exporter.model import Record
+from sandbox_exporter.model import Record, Step
+
+_Part = TypeVar("_Part", Record, Step)
 
 
 class Caller(NamedTuple):
@@ -16,13 +18,19 @@ class Caller(NamedTuple):
 
     def view(self, record: Record) -> Record:
         """A record of theirs, which names no sandbox of another owner."""
-        if all(self.may_see(each.owner) for kill in record.kills for each in kill.neighbours):
+        if self.owners is None:
             return record
+        return replace(self.part(record), steps=tuple(map(self.part, record.steps)))
+
+    def part(self, part: _Part) -> _Part:
+        """A record or a step. A finding may name neighbours from a kill that is no longer listed."""
+        if self.owners is None:
+            return part
         kills = tuple(
             replace(kill, neighbours=tuple(each for each in kill.neighbours if self.may_see(each.owner)))
-            for kill in record.kills
+            for kill in part.kills
         )
-        return replace(record, kills=kills, findings=tuple(map(without_neighbours, record.findings)))
+        return replace(part, kills=kills, findings=tuple(map(without_neighbours, part.findings)))
 
 
 EVERYONE = Caller()

@@ -10,6 +10,7 @@ import msgspec
 from sandbox_exporter.fleet.fleet import Change, Kind
 from sandbox_exporter.model import Record
 from sandbox_exporter.query.caller import Caller
+from sandbox_exporter.query.waiters import Waiters
 
 KEPT_EVENTS = 4096  # and older ones that a reader has yet to take
 _MOST_KEPT_BYTES = 16 << 20
@@ -20,9 +21,11 @@ _KEEP_ALIVE_TICKS = 15
 class EventLog:
     """Every reader goes through the one log at its own pace, so none has a copy."""
 
-    def __init__(self, committed: Callable[[], Awaitable[None]]) -> None:
-        """An event is shown only after `committed`, so that a crash cannot lose a record that a client has seen."""
-        self._committed = committed
+    def __init__(self, as_stored: Callable[[list[Record]], Awaitable[list[Record]]]) -> None:
+        """An event is shown only after `as_stored`, so that a crash cannot lose a record that a client has seen."""
+        self.waiters = Waiters()
+        self.listeners: list[Callable[[Kind, Record], None]] = []  # told of each event as it is shown
+        self._as_stored = as_stored
         self._run = os.urandom(4).hex()
         self._count = 0
         self._kept: deque[bytes] = deque()
@@ -30,7 +33,6 @@ class EventLog:
         self._readers: dict[object, int] = {}  # how many events each is past
         self._news = asyncio.Event()
         self._ticks = 0
-        self._awaited: dict[str, asyncio.Event] = {}  # by uid
         self._unshown: list[tuple[Kind, Record]] = []
         self._showing: asyncio.Task[None] | None = None
 
@@ -40,12 +42,7 @@ class EventLog:
         elif change.kind != "changed":
             self._unshown.append((change.kind, change.record))
             self._showing = self._showing or asyncio.create_task(self._show())
-        if change.kind == "ended" and (awaited := self._awaited.pop(change.record.uid, None)):
-            awaited.set()
-
-    async def end_of(self, uid: str) -> None:
-        """Waits for the end of a sandbox that is live."""
-        await self._awaited.setdefault(uid, asyncio.Event()).wait()
+        self.waiters.tell(change.record.uid, change.record.id, change.record.source.pod)
 
     def forget(self, uid: str) -> None:
         """A deleted record is not sent again."""
@@ -99,8 +96,10 @@ class EventLog:
         try:
             while self._unshown:
                 events, self._unshown = self._unshown, []
-                await self._committed()
-                for kind, record in events:
+                records = await self._as_stored([record for _, record in events])
+                for (kind, _), record in zip(events, records, strict=True):
+                    for listener in self.listeners:
+                        listener(kind, record)
                     self._count += 1
                     head = f"id: {self._run}-{self._count}\nevent: {kind}\ndata: ".encode()
                     self._kept.append(head + msgspec.json.encode(record) + b"\n\n")

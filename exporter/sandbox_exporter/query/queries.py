@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import NamedTuple
 
 from sandbox_exporter.analysis.snapshot import LEAST_SPAN_SECONDS
@@ -13,12 +13,11 @@ from sandbox_exporter.model import Record, Snapshot
 from sandbox_exporter.model.events import Deleted
 from sandbox_exporter.query.caller import Caller
 from sandbox_exporter.query.event_log import EventLog
+from sandbox_exporter.query.stored import Found, StoredQueries
 from sandbox_exporter.store.base import Page, Selection
 from sandbox_exporter.store.server_store import ServerStore
-from sandbox_exporter.store.sqlite import NOT_ERASED
 from sandbox_exporter.watch.sampler import Sampler
 
-_POLL_SECONDS = 0.2
 _SECOND_READING_SECONDS = 0.6  # a supervisor publishes one within this
 
 
@@ -41,39 +40,22 @@ class Node(NamedTuple):
         return self.clock.wall() - self.clock.monotonic()
 
 
-class Found(NamedTuple):
-    record: Record
-    sandbox: Sandbox | None  # while it runs or lingers here
-
-    @property
-    def is_ending(self) -> bool:
-        """Its last process has gone, and its verdict is at most seconds away."""
-        return self.sandbox is not None and self.sandbox.emptied is not None and not self.sandbox.final
-
-
 class HasEnded(Exception):
     pass
 
 
-class NotDeleted(Exception):
-    pass
-
-
-class Queries:
+class Queries(StoredQueries):
     def __init__(self, node: Node, caller: Caller) -> None:
+        super().__init__(node.store, node.events.waiters, caller)
         self._node = node
-        self._caller = caller
 
     @property
     def live_count(self) -> int:
         return len(self._node.fleet.live)
 
-    async def page(self, equal: Mapping[str, str], *, limit: int, cursor: int | None = None) -> Page:
-        node, live = self._node, self._node.fleet.live
-        node.take_notices()
-        records, following = await node.store.page(Selection(equal, self._caller.owners), limit=limit, cursor=cursor)
-        current = (live[each.uid].record() if each.uid in live and not each.reason else each for each in records)
-        return Page([*map(self._caller.view, current)], following)
+    async def page(self, selection: Selection, *, limit: int, cursor: int | None = None) -> Page:
+        self._node.take_notices()
+        return await super().page(selection, limit=limit, cursor=cursor)
 
     def watched(self, name: str) -> Sandbox | None:
         """The one with this id, while it runs or lingers here."""
@@ -87,33 +69,30 @@ class Queries:
         node = self._node
         node.take_notices()
         if (sandbox := self.watched(name)) is None:
-            stored = await node.store.newest(name, self._caller.owners)
-            if stored is None or (sandbox := node.fleet.live.get(stored.uid)) is None:
-                return Found(self._caller.view(stored), None) if stored else None
+            stored = await super().find(name)
+            if stored is None or (sandbox := node.fleet.live.get(stored.record.uid)) is None:
+                return stored
         node.sampler.refresh(sandbox.uid)
         return await self.current(sandbox)
 
     async def current(self, sandbox: Sandbox) -> Found:
         """A record that has been shown must be on the disk."""
-        record = sandbox.record()
-        await self._node.store.flush()
-        return (
-            Found(self._caller.view(record), sandbox)
-            if sandbox.final is None or record.reason
-            else await self.current(sandbox)
-        )
+        (record,) = await self._node.store.annotated([sandbox.record()])
+        if sandbox.final and not record.reason:
+            return await self.current(sandbox)
+        return Found(self._caller.view(record), sandbox)
+
+    async def again(self, found: Found) -> Found:
+        return await (self.current(found.sandbox) if found.sandbox else super().again(found))
 
     async def wait(self, found: Found) -> Found:
-        """Until its end is final. The caller sets the time limit."""
-        record, sandbox = found
-        if sandbox:
-            if not sandbox.final:
-                await self._node.events.end_of(sandbox.uid)
-            return await self.current(sandbox)
-        while not record.reason:  # another process writes its record
-            await asyncio.sleep(_POLL_SECONDS)
-            record = await self._node.store.get(record.uid) or record
-        return Found(self._caller.view(record), None)
+        if found.sandbox is None:
+            return await super().wait(found)
+        with self._waiters.listening(found.sandbox.uid) as news:
+            while not found.sandbox.final:
+                await news.wait()
+                news.clear()
+        return await self.current(found.sandbox)
 
     async def snapshot(self, sandbox: Sandbox) -> Snapshot:
         """From a fresh reading. Raises HasEnded or IncompleteReading."""
@@ -153,14 +132,15 @@ class Queries:
         return self._node.events.read(last_id, self._caller)
 
     async def delete(self, record: Record) -> None:
-        node = self._node
-        node.fleet.apply(Deleted(record.uid))
-        node.events.forget(record.uid)
-        erased = all(await node.store.call(lambda store: store.delete(record.uid)))
-        if await node.store.get(record.uid):
-            raise NotDeleted("the record could not be deleted from the disk; see the exporter's log")
-        if not erased:
-            raise NotDeleted(NOT_ERASED)
+        self._node.fleet.apply(Deleted(record.uid))
+        self._node.events.forget(record.uid)
+        await super().delete(record)
+
+    async def _brought_up_to_date(self, records: list[Record]) -> list[Record]:
+        live = self._node.fleet.live
+        running = [live[each.uid].record() for each in records if each.uid in live and not each.reason]
+        fresh = {each.uid: each for each in await self._node.store.annotated(running)} if running else {}
+        return [fresh.get(each.uid, each) for each in records]
 
     def _visible(self, sandbox: Sandbox | None) -> Sandbox | None:
         """The host has no owner, so only a caller who may see everything sees it."""

@@ -1,11 +1,17 @@
 """What every store of records offers, whether it is in memory, in a file or in a database server."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple, Protocol
 
+from sandbox_exporter.clock import from_iso
 from sandbox_exporter.model import Record
+from sandbox_exporter.store.annotations import Edit
 
 FILTERS = ("owner", "workload", "phase", "reason", "cause", "node", "task")
+
+
+class StoreError(Exception):
+    """The store cannot do this now. The message says why."""
 
 
 class Entry(NamedTuple):
@@ -21,6 +27,27 @@ class Entry(NamedTuple):
 class Selection(NamedTuple):
     equal: Mapping[str, str] = {}  # by the names in FILTERS
     owners: Collection[str] | None = None  # None for all
+    labels: Mapping[str, str] = {}
+    since: float | None = None  # it still runs, or it ended at this Unix time or later
+    until: float | None = None  # it started before this Unix time
+    q: str = ""  # the start of its id, its pod's name or its task
+
+    def matches(self, record: Record) -> bool:
+        """This decides. A store's own query only narrows down the records to ask about."""
+        start, end = record.started_at or record.ended_at, record.ended_at
+        return (
+            all(getattr(record, name) == value for name, value in self.equal.items())
+            and (self.owners is None or record.owner in self.owners)
+            and self.labels.items() <= record.labels.items()
+            and (self.since is None or (from_iso(end) >= self.since if end else record.phase != "terminated"))
+            and (self.until is None or (start is not None and from_iso(start) < self.until))
+            and any((name or "").startswith(self.q) for name in (record.id, record.source.pod, record.task))
+        )
+
+
+def after_all_with(prefix: str) -> str:
+    """The end of the range of an index in which the names with this prefix lie."""
+    return prefix + "\U0010ffff"
 
 
 class Page(NamedTuple):
@@ -29,29 +56,18 @@ class Page(NamedTuple):
 
 
 class RecordStore(Protocol):
-    def save(self, entries: Iterable[Entry]) -> None:
-        """Adds or replaces by uid. An end is never undone."""
+    """What the queries ask of an exporter's store and of the hub's. Every record comes with its annotations."""
 
-    def get(self, uid: str) -> Record | None: ...
+    async def get(self, uid: str) -> Record | None: ...
 
-    def newest(self, name: str, owners: Collection[str] | None = None) -> Record | None:
+    async def newest(self, name: str, owners: Collection[str] | None = None) -> Record | None:
         """By id, else by pod name, else by container id or at least 12 digits of it."""
 
-    def page(self, selection: Selection, *, limit: int, cursor: int | None = None) -> Page:
+    async def page(self, selection: Selection, *, limit: int, cursor: int | None = None) -> Page:
         """Newest first."""
 
-    def latest_ends(self, limit: int, owners: Collection[str] | None = None) -> list[Record]: ...
+    async def latest_ends(self, limit: int, owners: Collection[str] | None = None) -> list[Record]: ...
 
-    def scan(self) -> Iterator[Record]:
-        """Every record, oldest first."""
+    async def annotate(self, uid: str, edit: Edit) -> None: ...
 
-    def changes(self, *, after: int, limit: int) -> tuple[list[Record], int]:
-        """The records that are new or changed since a cursor, which starts at 0, and the cursor after them."""
-
-    def delete(self, uid: str) -> bool:
-        """False where a copy of it cannot be erased yet."""
-
-    def prune(self, *, before: float, max_bytes: int) -> bool:
-        """Removes some of the oldest ended records, if too old or past the size. True while there may be more."""
-
-    def close(self) -> None: ...
+    async def delete(self, uid: str) -> None: ...

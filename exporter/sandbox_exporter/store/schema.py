@@ -78,6 +78,8 @@ _FORMAT_3 = (
     "CREATE TABLE histories (uid TEXT PRIMARY KEY REFERENCES records (uid) ON DELETE CASCADE, history BLOB NOT NULL)",
     # What an exporter must remember across a restart, apart from records.
     "CREATE TABLE notes (scope TEXT, name TEXT, value BLOB NOT NULL, PRIMARY KEY (scope, name)) WITHOUT ROWID",
+    # Tells the hub this database from another, or from an earlier one of the same node.
+    "CREATE TABLE identity AS SELECT lower(hex(randomblob(16))) AS id",
     "CREATE TABLE damaged (seq INTEGER PRIMARY KEY, uid TEXT, document BLOB, output BLOB)",
 )
 

@@ -5,7 +5,7 @@ import logging
 import os
 import sqlite3
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO, TypeVar
 
@@ -14,10 +14,11 @@ from sandbox_exporter.config import Retention
 from sandbox_exporter.model import Record
 from sandbox_exporter.sources.files import inode_of
 from sandbox_exporter.store import sqlite_file, unwritten
-from sandbox_exporter.store.base import Entry, Page, Selection
+from sandbox_exporter.store.annotations import Edit
+from sandbox_exporter.store.base import Entry, Page, Selection, StoreError
 from sandbox_exporter.store.leases import Lease, mark_lost
 from sandbox_exporter.store.retention import claim_pruning
-from sandbox_exporter.store.sqlite import IN_MEMORY, SqliteStore
+from sandbox_exporter.store.sqlite import IN_MEMORY, NOT_ERASED, SqliteStore
 from sandbox_exporter.store.twins import Twins
 
 T = TypeVar("T")
@@ -29,7 +30,7 @@ _LOCK_SECONDS, _RETRY_LOCK_SECONDS = 0.8, 0.1  # reads queue behind a write that
 
 
 class ServerStore:
-    """Reads queue behind writes, so a record that has been shown has been committed.
+    """A `RecordStore`. Reads queue behind writes, so a record that has been shown has been committed.
 
     While the disk takes no writes, records wait in a backlog in memory and are served from there.
     """
@@ -101,7 +102,7 @@ class ServerStore:
     async def get(self, uid: str) -> Record | None:
         return next(filter(None, await self.call(lambda store: store.get(uid))), None)
 
-    async def page(self, selection: Selection, *, limit: int, cursor: int | None) -> Page:
+    async def page(self, selection: Selection, *, limit: int, cursor: int | None = None) -> Page:
         def query(store: SqliteStore) -> Page:
             if store is self._backlog:
                 own = None if cursor is None else max(cursor - _FROM_BACKLOG, 0)
@@ -115,6 +116,36 @@ class ServerStore:
             more_on_disk = pages[1].records or pages[1].next_cursor
             return Page(pages[0].records, pages[0].next_cursor or (_FROM_BACKLOG if more_on_disk else None))
         return pages[-1] if pages else Page([], None)
+
+    async def latest_ends(self, limit: int, owners: Collection[str] | None = None) -> list[Record]:
+        found = await self.call(lambda store: store.latest_ends(limit, owners))
+        return [record for records in found for record in records][:limit]
+
+    async def annotated(self, records: Sequence[Record]) -> list[Record]:
+        """Records that come from the fleet, as they are shown. By then, all that was saved has been written."""
+
+        def query(disk: SqliteStore) -> list[Record]:
+            uids = [self._twins.stored_uid(each.uid) for each in records]
+            found = disk.annotations(uids)
+            return [found[uid].applied_to(one) if uid in found else one for uid, one in zip(uids, records, strict=True)]
+
+        return await self.on_disk(query) or list(records)
+
+    async def annotate(self, uid: str, edit: Edit) -> None:
+        def write(disk: SqliteStore) -> bool:
+            if self.writable:
+                disk.annotate(self._twins.stored_uid(uid), edit, self._clock.wall())
+            return self.writable
+
+        if not await self.on_disk(write):
+            raise StoreError("the state folder takes no writes now; see the exporter's log, and try again")
+
+    async def delete(self, uid: str) -> None:
+        erased = all(await self.call(lambda store: store.delete(uid)))
+        if await self.get(uid):
+            raise StoreError("the record could not be deleted from the disk; see the exporter's log")
+        if not erased:
+            raise StoreError(NOT_ERASED)
 
     async def mark_lost(self, is_there: Callable[[str], bool]) -> None:
         """Ends the records of other exporters that have stopped, whose cgroups have gone."""

@@ -1,7 +1,6 @@
 """Records in SQLite. `serve`, `run` and the commands that read may all have the file open at once."""
 
 import contextlib
-import math
 import os
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -14,9 +13,11 @@ from msgspec.structs import force_setattr
 from sandbox_exporter.clock import from_iso
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import Record
-from sandbox_exporter.store import sqlite_file
-from sandbox_exporter.store.base import FILTERS, Entry, Page, Selection
+from sandbox_exporter.store import sqlite_file, sqlite_pages, sqlite_pruning
+from sandbox_exporter.store.annotations import Annotations, Edit
+from sandbox_exporter.store.base import Entry, Page, Selection
 from sandbox_exporter.store.schema import SHORT_CONTAINER_ID
+from sandbox_exporter.store.sqlite_pages import OF_OWNERS, listed
 
 IN_MEMORY = ":memory:"
 NOT_ERASED = "the record is deleted, but a copy stays in records.db-wal while another process reads the state folder"
@@ -28,25 +29,21 @@ _SAVE = f"""
 INSERT INTO records (uid, revision, task, {_COLUMNS}) VALUES ({", ".join("?" * 17)})
 ON CONFLICT (uid) DO UPDATE SET
     revision = max(excluded.revision, revision + 1),
-    task = excluded.task,
+    task = iif(instr(annotations, '"task":['), task, excluded.task),
     ({_COLUMNS}) = ({", ".join(f"excluded.{column}" for column in _COLUMNS.split(", "))})
 WHERE records.phase != 'terminated' OR excluded.phase = 'terminated' OR records.reason = 'Lost'
 """
 # As bytes, or one that is not UTF-8 would fail the whole query.
-_ROW = "SELECT records.seq, CAST(document AS BLOB), revision"
+_ROW = "SELECT records.seq, CAST(document AS BLOB), revision, CAST(annotations AS BLOB)"
 _NAMED = f"{_ROW} FROM names CROSS JOIN records USING (seq) WHERE"
 _BY_ID = "kind = 'i' AND name = :name AND id = :name"
 _BY_POD = "kind = 'p' AND name = :name AND pod = :name"
 _BY_CONTAINER = (
     f"kind = 'c' AND name = substr(:name, 1, {SHORT_CONTAINER_ID}) AND substr(container_id, 1, length(:name)) = :name"
 )
-_OF_OWNERS = "(:owners IS NULL OR owner IN (SELECT value FROM json_each(:owners)))"
-_BEFORE_ALL_NAMES, _AFTER_ALL_NAMES = ("", "", 0), ("~", "", 0)
-_PRUNE_BATCH = 200
-_MOST_OVERHEAD = 3  # a record with its indexes takes at most this many times its length
-_SWEPT_PER_PRUNED = 32  # names. A record has up to four, so no more than about an eighth of them are stale
 _RECENT_ROWS = 1000
 _decode = msgspec.json.Decoder(Record).decode
+_decode_annotations = msgspec.json.Decoder(Annotations).decode
 _encode = msgspec.json.Encoder().encode
 
 
@@ -57,7 +54,7 @@ def describe_damage(count: int, path: str) -> str:
 
 
 class SqliteStore:
-    """A `RecordStore`, with what only a node needs: runs, their output, and an exporter's notes."""
+    """One connection. Records come with their annotations, except to their writers, in `entries` and `runs`."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -119,14 +116,14 @@ class SqliteStore:
         """The number, record and progress of each later run, and of those among `unended` that have ended."""
         select = f"{_ROW}, progress FROM runs JOIN records USING (seq) WHERE"
         query = f"{select} seq IN (SELECT value FROM json_each(?)) AND phase = 'terminated' UNION ALL {select} seq > ?"
-        return [(row[0], record, row[3]) for record, row in self._read(query, (_encode(list(unended)).decode(), after))]
+        return [(row[0], record, row[4]) for record, row in self._read(query, (listed(list(unended)), after), own=True)]
 
     def runs_so_far(self) -> tuple[int, list[tuple[int, Record, bytes]]]:
         """The last run's number, and the runs up to it that have not ended."""
         last = self._db.execute("SELECT coalesce(max(seq), 0) FROM runs").fetchone()[0]
         query = f"{_ROW}, progress FROM records INDEXED BY unended CROSS JOIN runs USING (seq)"
         query += " WHERE phase != 'terminated' AND seq <= ?"
-        return last, [(row[0], record, row[3]) for record, row in self._read(query, (last,))]
+        return last, [(row[0], record, row[4]) for record, row in self._read(query, (last,), own=True)]
 
     def notes(self, scope: str) -> dict[str, bytes]:
         return dict(self._db.execute("SELECT name, value FROM notes WHERE scope = ?", (scope,)))
@@ -145,9 +142,9 @@ class SqliteStore:
 
     def newest(self, name: str, owners: Collection[str] | None = None) -> Record | None:
         queries = (
-            f"{_NAMED} {way} AND {_OF_OWNERS} ORDER BY names.seq DESC" for way in (_BY_ID, _BY_POD, _BY_CONTAINER)
+            f"{_NAMED} {way} AND {OF_OWNERS} ORDER BY names.seq DESC" for way in (_BY_ID, _BY_POD, _BY_CONTAINER)
         )
-        values = {"name": name, "owners": _listed(owners)}
+        values = {"name": name, "owners": listed(owners)}
         return next((record for query in queries for record in self._records(query, values)), None)
 
     def with_id(self, sandbox_id: str) -> list[Record]:
@@ -155,24 +152,14 @@ class SqliteStore:
         return list(self._records(f"{_NAMED} {_BY_ID} ORDER BY names.seq", {"name": sandbox_id}))
 
     def page(self, selection: Selection, *, limit: int, cursor: int | None = None) -> Page:
-        equal = selection.equal
-        conditions = [f"{column} = :{column}" for column in FILTERS if column in equal]
-        conditions += [] if selection.owners is None else [_OF_OWNERS]
-        table, order = "records", "records.seq"
-        if "task" in equal:
-            table, order = "names CROSS JOIN records USING (seq)", "names.seq"
-            conditions.append("kind = 't' AND name = :task")
-        elif equal.get("phase", "terminated") != "terminated":
-            table = "records INDEXED BY unended"
-            conditions.append("phase != 'terminated'")
-        query = f"{_ROW} FROM {table} WHERE {' AND '.join([f'{order} < :cursor', *conditions])} ORDER BY {order} DESC"
-        values = {**equal, "owners": _listed(selection.owners), "cursor": (1 << 63) - 1 if cursor is None else cursor}
-        found = list(islice(self._read(query, values), limit + 1))
+        clauses = sqlite_pages.clauses(self._db, selection, cursor)
+        rows = (each for clause, values in clauses for each in self._read(f"{_ROW} {clause}", values))
+        found = list(islice((each for each in rows if selection.matches(each[0])), limit + 1))
         return Page([record for record, _ in found[:limit]], found[limit - 1][1][0] if len(found) > limit else None)
 
     def latest_ends(self, limit: int, owners: Collection[str] | None = None) -> list[Record]:
-        query = f"{_ROW} FROM records WHERE phase = 'terminated' AND {_OF_OWNERS} ORDER BY written_at DESC"
-        return list(islice(self._records(query, {"owners": _listed(owners)}), limit))
+        query = f"{_ROW} FROM records WHERE phase = 'terminated' AND {OF_OWNERS} ORDER BY written_at DESC"
+        return list(islice(self._records(query, {"owners": listed(owners)}), limit))
 
     def scan(self) -> Iterator[Record]:
         return self._records(f"{_ROW} FROM records ORDER BY seq", ())
@@ -180,11 +167,28 @@ class SqliteStore:
     def changes(self, *, after: int, limit: int) -> tuple[list[Record], int]:
         query = f"{_ROW}, number FROM changes CROSS JOIN records USING (seq) WHERE number > ? ORDER BY number"
         found = list(islice(self._read(query, (after,)), limit))
-        return [record for record, _ in found], found[-1][1][3] if found else after
+        return [record for record, _ in found], found[-1][1][4] if found else after
+
+    def annotations(self, uids: Collection[str]) -> dict[str, Annotations]:
+        """By uid, for those that have any."""
+        query = "SELECT uid, CAST(annotations AS BLOB) FROM json_each(?) CROSS JOIN records ON uid = value"
+        found = {}
+        for uid, stored in self._db.execute(f"{query} WHERE annotations IS NOT NULL", (listed(uids),)).fetchall():
+            with contextlib.suppress(ValueError):
+                found[uid] = _decode_annotations(stored)
+        return found
+
+    def annotate(self, uid: str, edit: Edit, now: float) -> None:
+        with self.transaction():
+            annotations = self.annotations([uid]).get(uid, Annotations()).edited(edit, now)
+            self._db.execute(
+                "UPDATE records SET annotations = ?, task = iif(?, ?, task) WHERE uid = ?",
+                (_encode(annotations).decode(), "task" in edit, edit.get("task"), uid),
+            )
 
     def entries(self, condition: str = "1", values: tuple[object, ...] = ()) -> list[Entry]:
         query = f"{_ROW}, written_at, lease, cgroup, state FROM records WHERE {condition}"
-        return [Entry(record, *row[3:]) for record, row in self._read(query, values)]
+        return [Entry(record, *row[4:]) for record, row in self._read(query, values, own=True)]
 
     def unended(self) -> list[Entry]:
         return self.entries("phase != 'terminated'")
@@ -202,40 +206,12 @@ class SqliteStore:
         return not self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
 
     def prune(self, *, before: float, max_bytes: int) -> bool:
-        pages, free, size = (self._pragma(name) for name in ("page_count", "freelist_count", "page_size"))
-        excess = (pages - free) * size - max_bytes
-        oldest = self._db.execute(
-            "SELECT seq, written_at, length(CAST(document AS BLOB)) + coalesce(length(output), 0) "
-            "FROM records LEFT JOIN outputs USING (uid) WHERE phase = 'terminated' AND written_at < ? "
-            "ORDER BY written_at LIMIT ?",
-            (math.inf if excess > 0 else before, _PRUNE_BATCH),
-        )
-        doomed = []
-        for seq, written_at, length in oldest.fetchall():
-            if written_at >= before and excess <= 0:
-                break
-            doomed.append(seq)
-            excess -= _MOST_OVERHEAD * length
-        if doomed:
-            with self.transaction():
-                self._db.execute(f"DELETE FROM records WHERE seq IN ({','.join(map(str, doomed))})")
-                self._sweep_names(len(doomed) * _SWEPT_PER_PRUNED, up_to=max(doomed))
-        return bool(doomed)
-
-    def _sweep_names(self, count: int, *, up_to: int) -> None:
-        """Of the next `count` names, drops those whose record has gone. `up_to` spares a look at newer records."""
-        onward = "FROM names WHERE (kind, name, seq) >= (?, ?, ?)"
-        start = self._db.execute("SELECT * FROM swept_to").fetchone()
-        end = self._db.execute(f"SELECT * {onward} ORDER BY 1, 2, 3 LIMIT 1 OFFSET ?", (*start, count)).fetchone()
-        self._db.execute(
-            f"DELETE {onward} AND (kind, name, seq) < (?, ?, ?) AND seq <= ? AND seq NOT IN (SELECT seq FROM records)",
-            (*start, *(end or _AFTER_ALL_NAMES), up_to),
-        )
-        self._db.execute("UPDATE swept_to SET (kind, name, seq) = (?, ?, ?)", end or _BEFORE_ALL_NAMES)
+        """Removes some of the oldest ended records, if too old or past the size. True while there may be more."""
+        return sqlite_pruning.prune(self._db, before=before, max_bytes=max_bytes)
 
     def set_damaged_aside(self) -> None:
         """Moves the rows that could not be read to a table of their own. Where that fails, they are only skipped."""
-        rows = _encode(list(self.damaged)).decode()
+        rows = listed(self.damaged)
         among = "WHERE seq IN (SELECT value FROM json_each(?))"
         with contextlib.suppress(sqlite3.OperationalError):
             if self.damaged and self._db.execute(f"SELECT 1 FROM records {among}", (rows,)).fetchone():
@@ -247,23 +223,21 @@ class SqliteStore:
     def _records(self, query: str, values: Any) -> Iterator[Record]:
         return (record for record, _ in self._read(query, values))
 
-    def _read(self, query: str, values: Any) -> Iterator[tuple[Record, Any]]:
-        """Each readable record, with its row."""
+    def _read(self, query: str, values: Any, *, own: bool = False) -> Iterator[tuple[Record, Any]]:
+        """Each readable record, with its row. `own` gives it as its writer saved it."""
         with contextlib.closing(self._db.execute(query, values)) as rows:
             for row in rows:
                 try:
                     record = _decode(row[1])
                     for time in filter(None, (record.started_at, record.ended_at)):
                         from_iso(time)
+                    force_setattr(record, "revision", row[2])
+                    if row[3] and not own:
+                        record = _decode_annotations(row[3]).applied_to(record)
                 except (ValueError, TypeError):
                     self.damaged.add(row[0])
                     continue
-                force_setattr(record, "revision", row[2])
                 yield record, row
 
     def _pragma(self, name: str) -> int:
         return int(self._db.execute(f"PRAGMA {name}").fetchone()[0])
-
-
-def _listed(owners: Collection[str] | None) -> str | None:
-    return None if owners is None else _encode(list(owners)).decode()

@@ -31,6 +31,9 @@ class Twins:
             return entry._replace(record=replace(entry.record, uid=stored_uid))
         return entry
 
+    def stored_uid(self, uid: str) -> str:
+        return self._stored_as.get(uid, uid)
+
     def _is_twin(self, stored: Entry, ours: Entry) -> bool:
         ended_at = stored.record.ended_at
         overlaps = ended_at is None or ended_at >= (ours.record.started_at or "")

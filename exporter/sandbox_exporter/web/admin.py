@@ -15,6 +15,7 @@ from sandbox_exporter.web.access import Access
 from sandbox_exporter.web.answers import Refusal
 from sandbox_exporter.web.connections import Connections
 from sandbox_exporter.web.gate import described
+from sandbox_exporter.web.grants import PerRequest
 from sandbox_exporter.web.sandboxes import SANDBOX, Lookup
 from sandbox_exporter.web.streams import Streams
 
@@ -42,7 +43,13 @@ async def _followed(folder: RunFolder, reader: TailReader) -> AsyncGenerator[byt
 
 class AdminRoutes:
     def __init__(
-        self, queries: Queries, runs: Runs, lookup: Lookup, streams: Streams, access: Access, connections: Connections
+        self,
+        queries: PerRequest[Queries],
+        runs: Runs,
+        lookup: Lookup,
+        streams: Streams,
+        access: Access,
+        connections: Connections,
     ) -> None:
         self._connections = connections
         self._queries = queries
@@ -67,7 +74,7 @@ class AdminRoutes:
                 return await self._streams.relay(request, _followed(folder, reader), _TEXT)
         async with self._connections.reserving(request, 2 * KEPT_BYTES):
             if (output := folder.last_output()) is None:
-                output = await self._queries.output(record)
+                output = await self._queries(request).output(record)
             return await answers.sent(request, web.Response(body=output, headers=_TEXT))
 
     async def _terminate(self, request: web.Request) -> web.Response:

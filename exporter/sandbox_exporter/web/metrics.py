@@ -16,6 +16,7 @@ from sandbox_exporter.query.queries import HasEnded, Queries
 from sandbox_exporter.web.access import EXECD_HEADER
 from sandbox_exporter.web.answers import Refusal, failed_reading
 from sandbox_exporter.web.connections import Connections
+from sandbox_exporter.web.grants import GRANT, PerRequest
 from sandbox_exporter.web.snapshots import Snapshots
 
 _TURN_SECONDS = 0.003  # rendering gives the event loop a turn this often
@@ -23,6 +24,7 @@ _GZIP_WINDOW_BITS = 31
 _PIECE_BYTES = 128 << 10
 _SCRAPE_BYTES, _ROW_BYTES = 768 << 10, 700  # a compressor and a few pieces; the reading of one sandbox
 _ENDED = "the sandbox is not running; /v1/sandboxes says why"
+_OF_ALL_OWNERS = "/metrics tells of all owners, so it needs a token without `owners`; ask /v1/sandboxes/ID/metrics"
 
 
 def choose_format(request: web.BaseRequest) -> Format:
@@ -57,7 +59,7 @@ def pieces(page: Page, *, openmetrics: bool, gzip: bool) -> Iterator[bytes]:
 
 class MetricsRoutes:
     def __init__(
-        self, queries: Queries, exposition: Exposition, snapshots: Snapshots, connections: Connections
+        self, queries: PerRequest[Queries], exposition: Exposition, snapshots: Snapshots, connections: Connections
     ) -> None:
         self._queries = queries
         self._exposition = exposition
@@ -74,13 +76,15 @@ class MetricsRoutes:
         chosen = choose_format(request)
         if chosen == "json":
             try:
-                return await self._snapshots.once(self._main())
+                return await self._snapshots.once(self._main(request))
             except HasEnded:
                 raise failed_reading(_ENDED) from None
+        if request[GRANT].caller.owners is not None:
+            raise Refusal(403, _OF_ALL_OWNERS)
         gzip = formats.takes_gzip(request.headers.get("Accept-Encoding", ""))
         headers = {"Content-Type": formats.CONTENT_TYPES[chosen], "Vary": "Accept, Accept-Encoding"}
         headers |= {"Content-Encoding": "gzip"} if gzip else {}
-        async with self._connections.reserving(request, _SCRAPE_BYTES + _ROW_BYTES * self._queries.live_count):
+        async with self._connections.reserving(request, _SCRAPE_BYTES + _ROW_BYTES * self._queries(request).live_count):
             self._not_begun = self._not_begun or asyncio.create_task(self._read())
             body = pieces(await asyncio.shield(self._not_begun), openmetrics=chosen == "openmetrics", gzip=gzip)
             first, second = next(body), next(body, None)
@@ -102,12 +106,14 @@ class MetricsRoutes:
 
     async def _watch(self, request: web.Request) -> web.StreamResponse:
         try:
-            return await self._snapshots.watch(request, self._main())
+            return await self._snapshots.watch(request, self._main(request))
         except HasEnded:
             raise failed_reading(_ENDED) from None
 
-    def _main(self) -> Sandbox:
-        sandbox = self._queries.main_sandbox()
+    def _main(self, request: web.Request) -> Sandbox:
+        sandbox = self._queries(request).main_sandbox()
+        if sandbox is None and request[GRANT].caller.owners is not None:
+            raise Refusal(403, _OF_ALL_OWNERS)
         if sandbox is None:
             raise HasEnded
         return sandbox

@@ -14,9 +14,9 @@ from aiohttp import web
 
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.memory_budget import MemoryBudget
-from sandbox_exporter.web import app
 from sandbox_exporter.web.access import Access
 from sandbox_exporter.web.connections import STALL_SECONDS, Connection, Connections
+from sandbox_exporter.web.site import Site, build
 from sandbox_exporter.web.streams import Streams
 
 if TYPE_CHECKING:
@@ -62,15 +62,15 @@ class Address(NamedTuple):
 
 @contextlib.asynccontextmanager
 async def serving(
-    backend: app.Backend, listener: socket.socket, access: Access, web_config: "WebConfig | None", limits: ClientLimits
+    site: Site, listener: socket.socket, access: Access, web_config: "WebConfig | None", limits: ClientLimits
 ) -> AsyncIterator[None]:
-    health = backend.health
+    health = site.health
     tls = web_config.ssl_context if web_config else None
     most = min(limits.descriptors - _OWN_DESCRIPTORS, limits.memory.connections(tls=bool(tls)))
     most = max(most, 2 * _UNSTREAMED_CONNECTIONS)
     connections = Connections(health, most=most)
     streams = Streams(health, connections, most=min(limits.streams, most - _UNSTREAMED_CONNECTIONS))
-    application = app.build(backend, access, connections, streams, web_config.headers if web_config else {})
+    application = build(site, access, connections, streams, web_config.headers if web_config else {})
 
     runner = web.AppRunner(application, handler_cancellation=True, shutdown_timeout=_SHUTDOWN_SECONDS)
     await runner.setup()
