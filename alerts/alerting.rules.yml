@@ -14,7 +14,7 @@ groups:
       summary: |-
         {{ printf "%.0f" $value }} sandbox{{ if gt $value 1.0 }}es{{ end }} in {{ printf "%s/%s" $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} OOM-killed in 5m
       description: |-
-        The kernel ended the whole sandbox for lack of memory.{{ with printf `topk(3, last_over_time(sandbox_ended{owner=%q,workload=%q,reason="OOMKilled"}[5m]))` $labels.owner $labels.workload | query | sortByLabel "sandbox" }} Look at {{ range $n, $box := . }}{{ if $n }}, {{ end }}{{ $box.Labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}{{ end }}.{{ end }}
+        The whole sandbox was ended for lack of memory.{{ range printf `sum by (cause) (sum_over_time(instance_workload:sandbox_fleet_ended_by_cause:new{owner=%q,workload=%q}[5m]))` $labels.owner $labels.workload | query | sortByLabel "cause" }}{{ if eq .Labels.cause "memory_limit" }} {{ printf "%.0f" .Value }} killed at the sandbox's own limit: if a few tasks cause that, mend them, and otherwise raise the limit.{{ end }}{{ if eq .Labels.cause "shared_memory_limit" }} {{ printf "%.0f" .Value }} killed at a limit shared with others: run fewer sandboxes under it.{{ end }}{{ if eq .Labels.cause "host_memory" }} {{ printf "%.0f" .Value }} killed because the host ran out: run fewer sandboxes on the node, as a higher limit will not help.{{ end }}{{ if eq .Labels.cause "memory_daemon" }} {{ printf "%.0f" .Value }} killed by systemd-oomd: run fewer sandboxes on the node, as a higher limit will not help.{{ end }}{{ end }}{{ with printf `topk(3, last_over_time(sandbox_ended{owner=%q,workload=%q,reason="OOMKilled"}[5m]))` $labels.owner $labels.workload | query | sortByLabel "sandbox" }} Look at {{ range $n, $box := . }}{{ if $n }}, {{ end }}{{ $box.Labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}{{ end }}.{{ end }}
       command: |-
         {{ range $n, $node := printf `topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_ended:new{owner=%q,workload=%q,reason="OOMKilled"}[5m])))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url 'http://{{ $node.Labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }} --reason OOMKilled{{ end }}
       runbook: docs/runbooks.md#sandboxoomkilled
@@ -31,7 +31,7 @@ groups:
       summary: |-
         {{ printf "%.0f" $value }} process{{ if gt $value 1.0 }}es{{ end }} in {{ printf "%s/%s" $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} OOM-killed in 5m
       description: |-
-        The sandbox outlived the kill, so a command in it failed with 137 and its output is cut short.{{ with printf `topk(3, last_over_time(sandbox_oom_kills_total{owner=%q,workload=%q}[5m]) > 0)` $labels.owner $labels.workload | query | sortByLabel "sandbox" }} Look at {{ range $n, $box := . }}{{ if $n }}, {{ end }}{{ $box.Labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}{{ end }}.{{ end }}
+        The sandbox outlived the kill, so a command in it failed with 137 and its output is cut short.{{ range printf `sum by (cause) (sum_over_time(instance_workload:sandbox_fleet_oom_kills_by_cause:new{owner=%q,workload=%q}[5m]))` $labels.owner $labels.workload | query | sortByLabel "cause" }}{{ if eq .Labels.cause "memory_limit" }} {{ printf "%.0f" .Value }} killed at the sandbox's own limit: if a few tasks cause that, mend them, and otherwise raise the limit.{{ end }}{{ if eq .Labels.cause "shared_memory_limit" }} {{ printf "%.0f" .Value }} killed at a limit shared with others: run fewer sandboxes under it.{{ end }}{{ if eq .Labels.cause "host_memory" }} {{ printf "%.0f" .Value }} killed because the host ran out: run fewer sandboxes on the node, as a higher limit will not help.{{ end }}{{ if eq .Labels.cause "memory_daemon" }} {{ printf "%.0f" .Value }} killed by systemd-oomd: run fewer sandboxes on the node, as a higher limit will not help.{{ end }}{{ end }}{{ with printf `topk(3, last_over_time(sandbox_oom_kills_total{owner=%q,workload=%q}[5m]) > 0)` $labels.owner $labels.workload | query | sortByLabel "sandbox" }} Look at {{ range $n, $box := . }}{{ if $n }}, {{ end }}{{ $box.Labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }}{{ end }}.{{ end }}
       command: |-
         {{ range $n, $node := printf `topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_oom_child_kills:new{owner=%q,workload=%q}[5m])))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url 'http://{{ $node.Labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }}{{ end }}
       runbook: docs/runbooks.md#sandboxchildoomkilled
@@ -72,7 +72,8 @@ groups:
     annotations:
       summary: |-
         {{ $value | humanizePercentage }} of the sandboxes that ended in {{ printf "%s/%s" $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} in 30m were OOM-killed (over 5%)
-      description: Kills have gone on for 5m or more. If they cluster on a few tasks, mend those tasks; if they are spread, raise the memory limit.
+      description: |-
+        Kills have gone on for 5m or more.{{ range printf `sum by (cause) (sum_over_time(instance_workload:sandbox_fleet_ended_by_cause:new{owner=%q,workload=%q}[30m]))` $labels.owner $labels.workload | query | sortByLabel "cause" }}{{ if eq .Labels.cause "memory_limit" }} {{ printf "%.0f" .Value }} killed at the sandbox's own limit: if a few tasks cause that, mend them, and otherwise raise the limit.{{ end }}{{ if eq .Labels.cause "shared_memory_limit" }} {{ printf "%.0f" .Value }} killed at a limit shared with others: run fewer sandboxes under it.{{ end }}{{ if eq .Labels.cause "host_memory" }} {{ printf "%.0f" .Value }} killed because the host ran out: run fewer sandboxes on the node, as a higher limit will not help.{{ end }}{{ if eq .Labels.cause "memory_daemon" }} {{ printf "%.0f" .Value }} killed by systemd-oomd: run fewer sandboxes on the node, as a higher limit will not help.{{ end }}{{ end }}
       command: |-
         {{ range $n, $node := printf `topk(3, sum by (instance) (sum_over_time(instance_workload:sandbox_fleet_ended:new{owner=%q,workload=%q,reason="OOMKilled"}[30m])))` $labels.owner $labels.workload | query | sortByLabel "instance" }}{{ if $n }}; {{ end }}sandbox-exporter sandboxes list --url 'http://{{ $node.Labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}'{{ if not (match "^_(other|unattributed)$" $labels.workload) }} --workload='{{ $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'{{ end }} --reason OOMKilled{{ end }}
       runbook: docs/runbooks.md#sandboxworkloadoomsharehigh
@@ -158,7 +159,7 @@ groups:
       1 / (1 + (rate(sandbox_cpu_quota_usage_seconds_total[1m]) and sandbox:sandbox_cpu_usage_seconds:rate or sandbox:sandbox_cpu_usage_seconds:rate) / (rate(sandbox_cpu_throttled_seconds_total[1m]) > 0.01))
       and irate(sandbox_cpu_throttled_seconds_total[1m]) > 0
   - record: sandbox:sandbox_memory_used:ratio
-    expr: sandbox_memory_unreclaimable_bytes / (sandbox_memory_limit_bytes > 0)
+    expr: sandbox_memory_unreclaimable_bytes / ((sandbox_memory_limit_bytes or sandbox_memory_capacity_bytes and on (job, instance, sandbox) sandbox_info{source="psutil"}) > 0)
   - alert: SandboxCPUHigh
     expr: sandbox:sandbox_cpu_used:ratio > 0.8
     for: 30s
@@ -232,9 +233,12 @@ groups:
         http://localhost:44774/#sandbox={{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}
   - alert: SandboxCPUStarved
     expr: |-
-      1 / (1 + sandbox:sandbox_cpu_usage_seconds:rate / (rate(sandbox_pressure_cpu_stalled_seconds_total[1m]) > 0.01)) > 0.25
-      and sandbox:sandbox_cpu_used:ratio < 0.8
-      and irate(sandbox_pressure_cpu_stalled_seconds_total[1m]) > 0
+      1 / (1 + sandbox:sandbox_cpu_usage_seconds:rate / (((rate(sandbox_pressure_cpu_stalled_seconds_total[1m]) > 0 or rate(sandbox_pressure_cpu_waiting_seconds_total[1m])) - (rate(sandbox_cpu_throttled_seconds_total[1m]) * (clamp_max(sandbox:sandbox_cpu_usage_seconds:rate / (rate(sandbox_cpu_quota_usage_seconds_total[1m]) > 0), 1) or 1 + 0 * sandbox:sandbox_cpu_usage_seconds:rate) or 0 * sandbox:sandbox_cpu_usage_seconds:rate) - (rate(sandbox_cpu_throttled_elsewhere_seconds_total[1m]) or 0 * sandbox:sandbox_cpu_usage_seconds:rate)) > 0.05)) > 0.25
+      and (
+        irate(sandbox_pressure_cpu_stalled_seconds_total[1m]) > 0
+        or irate(sandbox_pressure_cpu_waiting_seconds_total[1m]) > 0 and sandbox:sandbox_cpu_used:ratio < 0.8
+      )
+      unless on (job, instance, sandbox) sandbox_info{source="psutil"}
       unless sandbox:sandbox_cpu_throttled:ratio > 0.05
     for: 1m
     labels:
@@ -252,14 +256,19 @@ groups:
       hub_url: |-
         http://localhost:44774/#sandbox={{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}
   - alert: SandboxMemoryHigh
-    expr: sandbox:sandbox_memory_used:ratio > 0.9
+    expr: |-
+      (
+                    sandbox:sandbox_memory_used:ratio > 0.9
+                    or sandbox:sandbox_memory_used:ratio > 0.8 and sandbox_memory_peak_bytes > 0.9 * (sandbox_memory_limit_bytes or sandbox_memory_capacity_bytes and on (job, instance, sandbox) sandbox_info{source="psutil"})
+                    and ignoring (event) increase(sandbox_memory_events_total{event="max"}[1m]) >= 10
+                  )
     for: 30s
     labels:
       severity: info
       scope: sandbox
     annotations:
       summary: |-
-        {{ printf "%s in %s/%s" $labels.sandbox $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} holds {{ $value | humanizePercentage }} of its memory limit, page cache aside (over 90%)
+        {{ printf "%s in %s/%s" $labels.sandbox $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} holds {{ $value | humanizePercentage }} of its memory limit, page cache aside
       description: The kernel cannot reclaim this memory, so an OOM kill is near.
       command: |-
         sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
@@ -271,7 +280,11 @@ groups:
   - alert: SandboxMemoryHeadroomLow
     expr: |-
       sandbox_memory_headroom_bytes < 0.1 * sandbox_memory_limit_bytes
-      unless sandbox:sandbox_memory_used:ratio > 0.9
+      unless (
+        sandbox:sandbox_memory_used:ratio > 0.9
+        or sandbox:sandbox_memory_used:ratio > 0.8 and sandbox_memory_peak_bytes > 0.9 * (sandbox_memory_limit_bytes or sandbox_memory_capacity_bytes and on (job, instance, sandbox) sandbox_info{source="psutil"})
+        and ignoring (event) increase(sandbox_memory_events_total{event="max"}[1m]) >= 10
+      )
     for: 30s
     labels:
       severity: info
@@ -289,12 +302,13 @@ groups:
         http://localhost:44774/#sandbox={{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}
   - alert: SandboxMemoryThrashing
     expr: |-
-      1 / (1 + sandbox:sandbox_cpu_usage_seconds:rate / (rate(sandbox_pressure_memory_stalled_seconds_total[1m]) > 0.01)) > 0.1
-      and ignoring (event) (
-        increase(sandbox_memory_events_total{event="max"}[1m]) >= 10
-        or sandbox_memory_usage_bytes > 0.9 * sandbox_memory_limit_bytes
+      1 / (1 + sandbox:sandbox_cpu_usage_seconds:rate / (rate(sandbox_pressure_memory_stalled_seconds_total[1m]) > 0.05)) > 0.1
+      and irate(sandbox_pressure_memory_stalled_seconds_total[1m]) > 0
+      and sandbox_memory_peak_bytes > 0.9 * (sandbox_memory_limit_bytes or sandbox_memory_capacity_bytes and on (job, instance, sandbox) sandbox_info{source="psutil"})
+      and (
+        4096 * increase(sandbox_memory_refaulted_pages_total[1m]) > (sandbox_memory_limit_bytes or sandbox_memory_capacity_bytes and on (job, instance, sandbox) sandbox_info{source="psutil"}) / 10
+        or sandbox:sandbox_memory_used:ratio > 0.5
       )
-      and irate(sandbox_memory_refaulted_pages_total[1m]) > 0
     for: 1m
     labels:
       severity: info
@@ -306,6 +320,50 @@ groups:
       command: |-
         sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
       runbook: docs/runbooks.md#sandboxmemorythrashing
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-one?from=now-1h{{ with $labels.sandbox }}&var-sandbox={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+      hub_url: |-
+        http://localhost:44774/#sandbox={{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}
+  - alert: SandboxMemoryStalled
+    expr: |-
+      1 / (1 + sandbox:sandbox_cpu_usage_seconds:rate / (rate(sandbox_pressure_memory_stalled_seconds_total[1m]) > 0.05)) > 0.1
+      and irate(sandbox_pressure_memory_stalled_seconds_total[1m]) > 0
+      and (
+        max_over_time(sandbox_memory_swap_bytes[1m]) > 0
+        or sandbox_memory_usage_bytes > 0.9 * sandbox_memory_high_bytes
+        or sandbox_memory_high_bytes and ignoring (event) increase(sandbox_memory_events_total{event="high"}[1m]) > 0
+      )
+    for: 1m
+    labels:
+      severity: info
+      scope: sandbox
+    annotations:
+      summary: |-
+        {{ printf "%s in %s/%s" $labels.sandbox $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} is stalled on memory {{ $value | humanizePercentage }} of the time (over 10%)
+      description: The kernel slows it down past its memory.high, or it is swapping; its record says which. Nothing is killed, so it only runs slowly. Use less memory, or raise memory.high or the limit.
+      command: |-
+        sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
+      runbook: docs/runbooks.md#sandboxmemorystalled
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-one?from=now-1h{{ with $labels.sandbox }}&var-sandbox={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+      hub_url: |-
+        http://localhost:44774/#sandbox={{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}
+  - alert: SandboxMemoryUnlimited
+    expr: |-
+      sandbox_memory_unreclaimable_bytes / (sandbox_memory_capacity_bytes > 0)
+      > 0.5
+      unless (sandbox_memory_limit_bytes or sandbox_memory_capacity_bytes and on (job, instance, sandbox) sandbox_info{source="psutil"})
+    for: 30s
+    labels:
+      severity: info
+      scope: sandbox
+    annotations:
+      summary: |-
+        {{ printf "%s in %s/%s" $labels.sandbox $labels.owner $labels.workload | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} has no memory limit, and holds {{ $value | humanizePercentage }} of its host's (over 50%)
+      description: Give it a memory limit. Otherwise the host runs out, and the kernel may kill its neighbours.
+      command: |-
+        sandbox-exporter sandboxes get --url 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}' -- '{{ $labels.sandbox | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll "'" `'\''` }}'
+      runbook: docs/runbooks.md#sandboxmemoryunlimited
       dashboard_url: |-
         http://localhost:3000/d/sandbox-one?from=now-1h{{ with $labels.sandbox }}&var-sandbox={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
       hub_url: |-
@@ -494,10 +552,7 @@ groups:
   - alert: SandboxExporterDatabaseSetAside
     expr: |-
       sandbox_exporter_databases_set_aside_total > 0
-      and (
-        time() - sandbox_exporter_start_time_seconds < 900
-        or increase(sandbox_exporter_databases_set_aside_total[15m]) > 0
-      )
+      and (time() - sandbox_exporter_start_time_seconds < 900 or increase(sandbox_exporter_databases_set_aside_total[15m]) > 0)
     labels:
       severity: warning
       scope: exporter
@@ -508,6 +563,52 @@ groups:
       command: |-
         curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}/metrics' | grep ^sandbox_exporter_
       runbook: docs/runbooks.md#sandboxexporterdatabasesetaside
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.instance }}&var-instance={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+  - alert: SandboxExporterRecordsSetAside
+    expr: |-
+      sandbox_exporter_records_set_aside_total > 0
+      and (time() - sandbox_exporter_start_time_seconds < 900 or increase(sandbox_exporter_records_set_aside_total[15m]) > 0)
+    labels:
+      severity: warning
+      scope: exporter
+    annotations:
+      summary: |-
+        The exporter at {{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} set aside damaged records ({{ printf "%.0f" $value }} since it started)
+      description: They are left out of lists and reports, and the others still work. Check the node's disk.
+      command: |-
+        curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}/metrics' | grep ^sandbox_exporter_
+      runbook: docs/runbooks.md#sandboxexporterrecordssetaside
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.instance }}&var-instance={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+  - alert: SandboxExporterHubBacklog
+    expr: sandbox_exporter_hub_backlog_records > 0 and sandbox_exporter_hub_backlog_records >= sandbox_exporter_hub_backlog_records offset 5m
+    for: 10m
+    labels:
+      severity: warning
+      scope: exporter
+    annotations:
+      summary: |-
+        The exporter at {{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} has {{ printf "%.0f" $value }} records that the hub has not taken
+      description: The hub's view of this node is out of date. The records wait on the node, and its log says why.
+      command: |-
+        curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}/metrics' | grep ^sandbox_exporter_
+      runbook: docs/runbooks.md#sandboxexporterhubbacklog
+      dashboard_url: |-
+        http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.instance }}&var-instance={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
+  - alert: SandboxExporterContainersNotFound
+    expr: sandbox_exporter_unfound_containers > 0
+    for: 5m
+    labels:
+      severity: warning
+      scope: exporter
+    annotations:
+      summary: |-
+        The exporter at {{ $labels.instance | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" }} finds no cgroup for {{ printf "%.0f" $value }} running containers
+      description: Their use and their OOM kills are not seen. Its log names them; check --discover and the cgroup mount.
+      command: |-
+        curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" 'http://{{ $labels.instance | reReplaceAll `[^\w.:/\[\]-]` "?" }}/metrics' | grep ^sandbox_exporter_
+      runbook: docs/runbooks.md#sandboxexportercontainersnotfound
       dashboard_url: |-
         http://localhost:3000/d/sandbox-fleet?from=now-1h{{ with $labels.instance }}&var-instance={{ . | reReplaceAll `[\x00-\x1f\x7f-\x9f\x{2028}-\x{202e}\x{2066}-\x{2069}]` "?" | reReplaceAll `"` "?" | urlquery }}{{ end }}
   - alert: SandboxExporterNameSourceDown

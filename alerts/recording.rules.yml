@@ -25,6 +25,42 @@ groups:
           or time() - sandbox_exporter_start_time_seconds < 300
         )
       ) > 0
+  - record: instance_workload:sandbox_fleet_ended_by_cause:noted
+    expr: |-
+      max by (job, instance, owner, workload, cause) (
+        sandbox_fleet_ended_by_cause_total > 0
+        and timestamp(sandbox_fleet_ended_by_cause_total) >= on (job, instance) group_left () max by (job, instance) (timestamp(sandbox_exporter_start_time_seconds))
+      )
+      * on (job, instance) group_left (run)
+      count_values by (job, instance) ("run", max by (job, instance) (sandbox_exporter_start_time_seconds))
+  - record: instance_workload:sandbox_fleet_ended_by_cause:new
+    expr: |-
+      sum without (run) (
+        (instance_workload:sandbox_fleet_ended_by_cause:noted - last_over_time(instance_workload:sandbox_fleet_ended_by_cause:noted[1h] offset 1s)) >= 0
+        or
+        instance_workload:sandbox_fleet_ended_by_cause:noted and on (job, instance) (
+          present_over_time(instance:sandbox_exporter_run:info[55m] offset 1s)
+          or time() - sandbox_exporter_start_time_seconds < 300
+        )
+      ) > 0
+  - record: instance_workload:sandbox_fleet_oom_kills_by_cause:noted
+    expr: |-
+      max by (job, instance, owner, workload, cause) (
+        sandbox_fleet_oom_kills_by_cause_total > 0
+        and timestamp(sandbox_fleet_oom_kills_by_cause_total) >= on (job, instance) group_left () max by (job, instance) (timestamp(sandbox_exporter_start_time_seconds))
+      )
+      * on (job, instance) group_left (run)
+      count_values by (job, instance) ("run", max by (job, instance) (sandbox_exporter_start_time_seconds))
+  - record: instance_workload:sandbox_fleet_oom_kills_by_cause:new
+    expr: |-
+      sum without (run) (
+        (instance_workload:sandbox_fleet_oom_kills_by_cause:noted - last_over_time(instance_workload:sandbox_fleet_oom_kills_by_cause:noted[1h] offset 1s)) >= 0
+        or
+        instance_workload:sandbox_fleet_oom_kills_by_cause:noted and on (job, instance) (
+          present_over_time(instance:sandbox_exporter_run:info[55m] offset 1s)
+          or time() - sandbox_exporter_start_time_seconds < 300
+        )
+      ) > 0
   - record: instance_workload:sandbox_fleet_oom_kills:noted
     expr: |-
       max by (job, instance, owner, workload) (
@@ -175,6 +211,8 @@ groups:
     expr: sum by (owner, workload) (rate(sandbox_fleet_cpu_usage_seconds_total[1m])) / (avg_over_time(workload:sandbox_cpu_capacity_cores:sum[1m]) > 0) and workload:sandbox_cpu_capacity_cores:sum
   - record: workload:sandbox_cpu_throttled:ratio
     expr: 1 / (1 + sum by (owner, workload) (rate(sandbox_fleet_cpu_usage_seconds_total[1m])) / (sum by (owner, workload) (rate(sandbox_fleet_cpu_throttled_seconds_total[1m])) > 0.01))
+  - record: workload:sandbox_memory_stalled:ratio
+    expr: 1 / (1 + sum by (owner, workload) (rate(sandbox_fleet_cpu_usage_seconds_total[1m])) / (sum by (owner, workload) (rate(sandbox_fleet_memory_stalled_seconds_total[1m])) > 0.01))
   - record: workload:sandbox_memory_used:ratio
     expr: sum by (owner, workload) (instance_workload:sandbox_memory_unreclaimable_bytes:sum) / (sum by (owner, workload) (instance_workload:sandbox_memory_capacity_bytes:sum) > 0)
   - record: workload:sandbox_cpu_used_at_most:ratio
@@ -233,6 +271,13 @@ groups:
       or label_replace(group by (owner, workload) (
         workload:sandbox_cpu_throttled:ratio > 0.05
       ), "reason", "throttled", "", "")
+      or label_replace(group by (owner, workload) (
+        workload:sandbox_memory_stalled:ratio > 0.1
+      ), "reason", "memory_stalled", "", "")
+      or label_replace(group by (owner, workload) (
+        present_over_time(instance_workload:sandbox_fleet_oom_kills:new[5m])
+        or present_over_time(instance_workload:sandbox_fleet_ended:new{reason="OOMKilled"}[5m])
+      ), "reason", "oom_killed", "", "")
       or label_replace(group by (owner, workload) (
         (
           sandbox_cpu_capacity_cores unless sandbox_cpu_limit_cores

@@ -18,10 +18,10 @@ route:
         - "alertname=~\"Sandbox(\
           OOMKilled|ChildOOMKilled|OOMKillUnattributed|QuotaNear|\
           Workload(OOMShareHigh|Throttled|ScaleUp|ScaleDown)|\
-          CPU(High|Throttled|ThrottledSeverely|FanOut|Starved)|Memory(High|HeadroomLow|Thrashing)|\
+          CPU(High|Throttled|ThrottledSeverely|FanOut|Starved)|Memory(High|HeadroomLow|Thrashing|Stalled|Unlimited)|\
           PidsHigh|ForksRefused|DiskAlmostFull|HostDiskAlmostFull|\
           Exporter(Down|Absent|Missing|Unavailable|ScrapedTooSeldom|BlindToOOM|OverCap)|\
-          Exporter(RecordsFailing|DatabaseSetAside|NameSourceDown))\""
+          Exporter(RecordsFailing|DatabaseSetAside|RecordsSetAside|HubBacklog|ContainersNotFound|NameSourceDown))\""
       receiver: webhook
       group_by: [alertname, owner, workload]
       group_wait: 5s

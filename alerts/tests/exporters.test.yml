@@ -334,3 +334,60 @@ tests:
               command: df -h /
               runbook: docs/runbooks.md#sandboxhostdiskalmostfull
               dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-instance=n1%3A44772
+
+  - name: a record was set aside lately, not long ago
+    interval: 10s
+    input_series:
+      - series: sandbox_exporter_records_set_aside_total{job="nodes", instance="n1:44772"}
+        values: 0+0x5 2+0x12
+      - series: sandbox_exporter_records_set_aside_total{job="nodes", instance="n2:44772"}
+        values: 5+0x18
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: SandboxExporterRecordsSetAside
+        exp_alerts:
+          - exp_labels: {job: nodes, instance: "n1:44772", severity: warning, scope: exporter}
+            exp_annotations:
+              summary: The exporter at n1:44772 set aside damaged records (2 since it started)
+              description: They are left out of lists and reports, and the others still work. Check the node's disk.
+              command: 'curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" ''http://n1:44772/metrics'' | grep ^sandbox_exporter_'
+              runbook: docs/runbooks.md#sandboxexporterrecordssetaside
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-instance=n1%3A44772
+
+  - name: a backlog that never falls, and one that drains
+    interval: 10s
+    input_series:
+      - series: sandbox_exporter_hub_backlog_records{job="nodes", instance="n1:44772"}
+        values: 0+1x100
+      - series: sandbox_exporter_hub_backlog_records{job="nodes", instance="n2:44772"}
+        values: 900-5x100
+    alert_rule_test:
+      - eval_time: 16m
+        alertname: SandboxExporterHubBacklog
+        exp_alerts:
+          - exp_labels: {job: nodes, instance: "n1:44772", severity: warning, scope: exporter}
+            exp_annotations:
+              summary: The exporter at n1:44772 has 96 records that the hub has not taken
+              description: The hub's view of this node is out of date. The records wait on the node, and its log says why.
+              command: 'curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" ''http://n1:44772/metrics'' | grep ^sandbox_exporter_'
+              runbook: docs/runbooks.md#sandboxexporterhubbacklog
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-instance=n1%3A44772
+
+  - name: containers stay unfound, and not just while they start
+    interval: 10s
+    input_series:
+      - series: sandbox_exporter_unfound_containers{job="nodes", instance="n1:44772"}
+        values: 3+0x40
+      - series: sandbox_exporter_unfound_containers{job="nodes", instance="n2:44772"}
+        values: 0+0x30 1+0x9
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: SandboxExporterContainersNotFound
+        exp_alerts:
+          - exp_labels: {job: nodes, instance: "n1:44772", severity: warning, scope: exporter}
+            exp_annotations:
+              summary: The exporter at n1:44772 finds no cgroup for 3 running containers
+              description: Their use and their OOM kills are not seen. Its log names them; check --discover and the cgroup mount.
+              command: 'curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" ''http://n1:44772/metrics'' | grep ^sandbox_exporter_'
+              runbook: docs/runbooks.md#sandboxexportercontainersnotfound
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-instance=n1%3A44772

@@ -27,7 +27,7 @@ tests:
           - exp_labels: {owner: ml, workload: swe, severity: warning, scope: workload}
             exp_annotations:
               summary: 1 sandbox in ml/swe OOM-killed in 5m
-              description: The kernel ended the whole sandbox for lack of memory. Look at sbx-1.
+              description: The whole sandbox was ended for lack of memory. Look at sbx-1.
               command: sandbox-exporter sandboxes list --url 'http://n1:44772' --workload='swe' --reason OOMKilled
               runbook: docs/runbooks.md#sandboxoomkilled
               dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-owner=ml&var-workload=swe
@@ -67,7 +67,7 @@ tests:
           - exp_labels: {owner: ml, workload: swe, severity: warning, scope: workload}
             exp_annotations:
               summary: 200 sandboxes in ml/swe OOM-killed in 5m
-              description: The kernel ended the whole sandbox for lack of memory.
+              description: The whole sandbox was ended for lack of memory.
               command: sandbox-exporter sandboxes list --url 'http://n1:44772' --workload='swe' --reason OOMKilled; sandbox-exporter sandboxes list --url 'http://n2:44772' --workload='swe' --reason OOMKilled
               runbook: docs/runbooks.md#sandboxoomkilled
               dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-owner=ml&var-workload=swe
@@ -291,6 +291,8 @@ tests:
         values: 0+1x60
       - series: sandbox_fleet_ended_total{job="nodes", instance="n1:44772", owner="ml", workload="swe", reason="Exited"}
         values: 0+9x60
+      - series: sandbox_fleet_ended_by_cause_total{job="nodes", instance="n1:44772", owner="ml", workload="swe", cause="memory_limit"}
+        values: 0+1x60
     alert_rule_test:
       - {eval_time: 5m, alertname: SandboxWorkloadOOMShareHigh, exp_alerts: []}
       - eval_time: 5m10s
@@ -299,7 +301,7 @@ tests:
           - exp_labels: {owner: ml, workload: swe, severity: critical, scope: workload}
             exp_annotations:
               summary: 10% of the sandboxes that ended in ml/swe in 30m were OOM-killed (over 5%)
-              description: Kills have gone on for 5m or more. If they cluster on a few tasks, mend those tasks; if they are spread, raise the memory limit.
+              description: 'Kills have gone on for 5m or more. 31 killed at the sandbox''s own limit: if a few tasks cause that, mend them, and otherwise raise the limit.'
               command: sandbox-exporter sandboxes list --url 'http://n1:44772' --workload='swe' --reason OOMKilled
               runbook: docs/runbooks.md#sandboxworkloadoomsharehigh
               dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-owner=ml&var-workload=swe
@@ -326,3 +328,29 @@ tests:
         values: 0 1+0x39 2+0x19
     alert_rule_test:
       - {eval_time: 10m, alertname: SandboxWorkloadOOMShareHigh, exp_alerts: []}
+
+  - name: kills by the host lead to no higher limit
+    interval: 10s
+    input_series:
+      - series: sandbox_exporter_start_time_seconds{job="nodes", instance="n1:44772"}
+        values: -86400+0x40
+      - series: sandbox_fleet_ended_total{job="nodes", instance="n1:44772", owner="ml", workload="swe", reason="OOMKilled"}
+        values: 0+3x40
+      - series: sandbox_fleet_ended_by_cause_total{job="nodes", instance="n1:44772", owner="ml", workload="swe", cause="host_memory"}
+        values: 0+1x40
+      - series: sandbox_fleet_ended_by_cause_total{job="nodes", instance="n1:44772", owner="ml", workload="swe", cause="memory_daemon"}
+        values: 0+1x40
+      - series: sandbox_fleet_ended_by_cause_total{job="nodes", instance="n1:44772", owner="ml", workload="swe", cause="shared_memory_limit"}
+        values: 0+1x40
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: SandboxWorkloadOOMShareHigh
+        exp_alerts:
+          - exp_labels: {owner: ml, workload: swe, severity: critical, scope: workload}
+            exp_annotations:
+              summary: 100% of the sandboxes that ended in ml/swe in 30m were OOM-killed (over 5%)
+              description: 'Kills have gone on for 5m or more. 36 killed because the host ran out: run fewer sandboxes on the node, as a higher limit will not help. 36 killed by systemd-oomd: run fewer sandboxes on the node, as a higher limit will not help. 36 killed at a limit shared with others: run fewer sandboxes under it.'
+              command: sandbox-exporter sandboxes list --url 'http://n1:44772' --workload='swe' --reason OOMKilled
+              runbook: docs/runbooks.md#sandboxworkloadoomsharehigh
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-owner=ml&var-workload=swe
+              hub_url: http://localhost:44774/

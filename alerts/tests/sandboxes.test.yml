@@ -277,7 +277,7 @@ tests:
         values: 0+8.5x30
       - series: sandbox_cpu_capacity_cores{sandbox="flat-out"}
         values: 1+0x30
-      - series: sandbox_pressure_cpu_stalled_seconds_total{sandbox="flat-out"}
+      - series: sandbox_pressure_cpu_waiting_seconds_total{sandbox="flat-out"}
         values: 0+3x30
       - series: sandbox_cpu_usage_seconds_total{sandbox="idle"}
         values: 0+0.001x30
@@ -325,7 +325,7 @@ tests:
         exp_alerts:
           - exp_labels: {instance: "n1:44772", owner: ml, workload: swe, sandbox: sbx-1, severity: info, scope: sandbox}
             exp_annotations:
-              summary: sbx-1 in ml/swe holds 95% of its memory limit, page cache aside (over 90%)
+              summary: sbx-1 in ml/swe holds 95% of its memory limit, page cache aside
               description: The kernel cannot reclaim this memory, so an OOM kill is near.
               command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxmemoryhigh
@@ -362,49 +362,21 @@ tests:
               hub_url: http://localhost:44774/#sandbox=sbx-1
       - {eval_time: 40s, alertname: SandboxMemoryHigh, exp_alerts: []}
 
-  - name: thrashing needs the limit, refaults and stalls
+  - name: thrashing at the limit
     interval: 10s
     input_series:
       - series: sandbox_cpu_usage_seconds_total{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
         values: 0+3x30
       - series: sandbox_cpu_capacity_cores{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
         values: 1+0x30
-      - series: sandbox_memory_events_total{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1", event="max"}
-        values: 0+500x30
       - series: sandbox_memory_refaulted_pages_total{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
         values: 0+9000x30
       - series: sandbox_pressure_memory_stalled_seconds_total{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
         values: 0+2x30
-      - series: sandbox_cpu_usage_seconds_total{sandbox="streaming"}
-        values: 0+3x30
-      - series: sandbox_cpu_capacity_cores{sandbox="streaming"}
-        values: 1+0x30
-      - series: sandbox_memory_events_total{sandbox="streaming", event="max"}
-        values: 0+500x30
-      - series: sandbox_memory_refaulted_pages_total{sandbox="streaming"}
-        values: 0+0x30
-      - series: sandbox_pressure_memory_stalled_seconds_total{sandbox="streaming"}
-        values: 0+2x30
-      - series: sandbox_cpu_usage_seconds_total{sandbox="fast-disk"}
-        values: 0+3x30
-      - series: sandbox_cpu_capacity_cores{sandbox="fast-disk"}
-        values: 1+0x30
-      - series: sandbox_memory_events_total{sandbox="fast-disk", event="max"}
-        values: 0+500x30
-      - series: sandbox_memory_refaulted_pages_total{sandbox="fast-disk"}
-        values: 0+9000x30
-      - series: sandbox_pressure_memory_stalled_seconds_total{sandbox="fast-disk"}
-        values: 0+0.2x30
-      - series: sandbox_cpu_usage_seconds_total{sandbox="host-is-short"}
-        values: 0+3x30
-      - series: sandbox_cpu_capacity_cores{sandbox="host-is-short"}
-        values: 1+0x30
-      - series: sandbox_memory_events_total{sandbox="host-is-short", event="max"}
-        values: 0+0x30
-      - series: sandbox_memory_refaulted_pages_total{sandbox="host-is-short"}
-        values: 0+9000x30
-      - series: sandbox_pressure_memory_stalled_seconds_total{sandbox="host-is-short"}
-        values: 0+2x30
+      - series: sandbox_memory_peak_bytes{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+        values: 1047527424+0x30
+      - series: sandbox_memory_limit_bytes{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+        values: 1048576000+0x30
     alert_rule_test:
       - eval_time: 1m50s
         alertname: SandboxMemoryThrashing
@@ -417,28 +389,6 @@ tests:
               runbook: docs/runbooks.md#sandboxmemorythrashing
               dashboard_url: http://localhost:3000/d/sandbox-one?from=now-1h&var-sandbox=sbx-1
               hub_url: http://localhost:44774/#sandbox=sbx-1
-
-  - name: thrashing under an ancestor's limit, which raises no event
-    interval: 10s
-    input_series:
-      - series: sandbox_cpu_usage_seconds_total{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
-        values: 0+3x30
-      - series: sandbox_cpu_capacity_cores{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
-        values: 1+0x30
-      - series: sandbox_memory_events_total{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1", event="max"}
-        values: 0+0x30
-      - series: sandbox_memory_refaulted_pages_total{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
-        values: 0+9000x30
-      - series: sandbox_pressure_memory_stalled_seconds_total{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
-        values: 0+2x30
-      - series: sandbox_memory_usage_bytes{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
-        values: 1047527424+0x30
-      - series: sandbox_memory_limit_bytes{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
-        values: 1048576000+0x30
-    promql_expr_test:
-      - eval_time: 2m
-        expr: count(ALERTS{alertname="SandboxMemoryThrashing", alertstate="firing"})
-        exp_samples: [{labels: '{}', value: 1}]
 
   - name: a name cannot start a line, steer a terminal or leave its quotes
     interval: 10s
@@ -542,5 +492,51 @@ tests:
               description: Writes will soon fail. Clear caches and build output, or give it a larger disk.
               command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
               runbook: docs/runbooks.md#sandboxdiskalmostfull
+              dashboard_url: http://localhost:3000/d/sandbox-one?from=now-1h&var-sandbox=sbx-1
+              hub_url: http://localhost:44774/#sandbox=sbx-1
+
+  - name: stalled by memory.high
+    interval: 10s
+    input_series:
+      - series: sandbox_cpu_usage_seconds_total{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+        values: 0+3x30
+      - series: sandbox_cpu_capacity_cores{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+        values: 1+0x30
+      - series: sandbox_pressure_memory_stalled_seconds_total{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+        values: 0+7x30
+      - series: sandbox_memory_usage_bytes{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+        values: 100+0x30
+      - series: sandbox_memory_high_bytes{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+        values: 100+0x30
+    alert_rule_test:
+      - eval_time: 1m50s
+        alertname: SandboxMemoryStalled
+        exp_alerts:
+          - exp_labels: {instance: "n1:44772", owner: ml, workload: swe, sandbox: sbx-1, severity: info, scope: sandbox}
+            exp_annotations:
+              summary: sbx-1 in ml/swe is stalled on memory 70% of the time (over 10%)
+              description: The kernel slows it down past its memory.high, or it is swapping; its record says which. Nothing is killed, so it only runs slowly. Use less memory, or raise memory.high or the limit.
+              command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
+              runbook: docs/runbooks.md#sandboxmemorystalled
+              dashboard_url: http://localhost:3000/d/sandbox-one?from=now-1h&var-sandbox=sbx-1
+              hub_url: http://localhost:44774/#sandbox=sbx-1
+
+  - name: no limit, and most of the host
+    interval: 10s
+    input_series:
+      - series: sandbox_memory_unreclaimable_bytes{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+        values: 970+0x30
+      - series: sandbox_memory_capacity_bytes{instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+        values: 1000+0x30
+    alert_rule_test:
+      - eval_time: 40s
+        alertname: SandboxMemoryUnlimited
+        exp_alerts:
+          - exp_labels: {instance: "n1:44772", owner: ml, workload: swe, sandbox: sbx-1, severity: info, scope: sandbox}
+            exp_annotations:
+              summary: sbx-1 in ml/swe has no memory limit, and holds 97% of its host's (over 50%)
+              description: Give it a memory limit. Otherwise the host runs out, and the kernel may kill its neighbours.
+              command: sandbox-exporter sandboxes get --url 'http://n1:44772' -- 'sbx-1'
+              runbook: docs/runbooks.md#sandboxmemoryunlimited
               dashboard_url: http://localhost:3000/d/sandbox-one?from=now-1h&var-sandbox=sbx-1
               hub_url: http://localhost:44774/#sandbox=sbx-1

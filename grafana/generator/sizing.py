@@ -1,5 +1,6 @@
 """OOM kills and sizing: which limits are too small, and which are too large?"""
 
+import math
 import re
 from collections.abc import Callable
 
@@ -8,15 +9,19 @@ from grafana.generator import spec
 from grafana.generator.spec import ANY_IS_A_WARNING, ANY_IS_BAD, Bars, Column, Graph, Line, Row, Stat, Table
 from sandbox_exporter.alerting import series
 from sandbox_exporter.alerting.rule import ratio
+from sandbox_exporter.analysis.statistics import CONFIDENCE
 from sandbox_exporter.config import Thresholds
 from sandbox_exporter.exposition.table import FLEET
 from sandbox_exporter.units import format_size
 
 _COVERED = 0.99
 _MARGIN = 1.25
+_LEAST_ENDS = math.ceil(math.log(1 - CONFIDENCE, _COVERED))  # fewer could all miss the largest peaks
 _MOST_KILLED = 50
 _ALL = 'le="+Inf"'
 _KILLED = q.per_workload(q.events(series.NEW_ENDS, q.OOM_KILLED))
+# A kill by the host, a shared limit or systemd-oomd says nothing against the sandbox's own limit.
+_AT_LIMIT = q.per_workload(q.events(series.NEW_END_CAUSES, 'cause="memory_limit"'))
 _ENDED = q.per_workload(q.events(series.NEW_ENDS))
 
 
@@ -39,7 +44,7 @@ def dashboard(thresholds: Thresholds) -> spec.Dashboard:
 
 
 def _too_small(thresholds: Thresholds) -> str:
-    return f"{_KILLED} / {_ENDED} > {ratio(thresholds.oom_share_pct)}"
+    return f"{_AT_LIMIT} / {_ENDED} > {ratio(thresholds.oom_share_pct)}"
 
 
 def _headlines(thresholds: Thresholds) -> tuple[Stat, ...]:
@@ -47,7 +52,7 @@ def _headlines(thresholds: Thresholds) -> tuple[Stat, ...]:
     return (
         Stat(
             title="Workloads short of memory",
-            about=f"Workloads in which over {thresholds.oom_share_pct:g}% of the ends were OOM kills.",
+            about=f"Workloads in which over {thresholds.oom_share_pct:g}% of the ends were kills at their own limit.",
             expr=q.or_zero(f"count({_too_small(thresholds)})"),
             levels=ANY_IS_BAD,
         ),
@@ -88,11 +93,13 @@ def _suggestions(thresholds: Thresholds) -> Table:
     peak = f"(2 ^ ceil(log2({quantile})) and {in_buckets} >= {_COVERED} * {everything} {if_sure})"
     limit = q.per_workload(f"max_over_time({q.of_workloads(series.NODE_MEMORY_LIMIT)}[$__range])", "max")
     current = f"({limit} {if_sure})"
-    roomy = f"{_MARGIN} * {peak}"
+    killed = f"({_KILLED} or {q.per_workload(q.events(series.NEW_KILLS))})"
+    roomy = f"({_MARGIN} * {peak} and {everything} >= {_LEAST_ENDS} unless {killed})"
     return Table(
         title="Suggested memory limits",
-        about=f"Twice the limit where over {thresholds.oom_share_pct:g}% were killed, as a kill hides the true need. "
-        f"Otherwise {_MARGIN} times the {_COVERED:.0%} peak, if that is under the limit. Peaks include page cache, "
+        about=f"Twice the limit where over {thresholds.oom_share_pct:g}% were killed at that limit. "
+        f"Otherwise {_MARGIN} times the {_COVERED:.0%} peak, if that is under the limit, {_LEAST_ENDS} have ended and "
+        "nothing was killed, as a kill hides the true need. Peaks include page cache, "
         "so `sandbox-exporter report` gives a closer figure. Peaks that were only sampled, or that leave out swap, "
         "suggest nothing.",
         keys=q.WORKLOAD_KEYS,

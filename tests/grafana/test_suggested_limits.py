@@ -1,25 +1,39 @@
+"""The sizing dashboard's advice for a workload with a limit of 1,000 MiB, from the fleet's events to the query."""
+
 import pytest
 
-from tests.alerting.replay import equals, replay, series
+from sandbox_exporter.config import Config, Series
+from tests.alerting.replay import equals, replay, scraped
+from tests.exposition.node import Node, holding
 from tests.grafana.viewer import Viewer, interpolate
 from tests.support.tree import MIB
 
-WORKLOAD = {"job": "nodes", "instance": "a:1", "owner": "ml", "workload": "swe"}
+SWAPPED = {"memory_swap": 240 * MIB, "memory_swap_peak": 240 * MIB}
 
 
 @pytest.mark.parametrize(
-    ("metric", "value", "suggested"),
+    ("runs", "levels", "killed_by", "suggested"),
     [
-        ("sandbox_memory_swap_bytes", 0, 320),
-        ("sandbox_memory_swap_bytes", 240 * MIB, None),
-        ("sandbox_memory_peak_sampled", 1, None),
+        (300, {}, None, 320),
+        (10, {}, None, 1000),
+        (300, SWAPPED, None, None),
+        (300, {"memory_peak": None}, None, None),
+        (300, {}, "memory_limit", 2000),
+        (300, {}, "host_memory", 1000),
+        (300, {}, "shared_memory_limit", 1000),
+        (300, {}, "memory_daemon", 1000),
     ],
 )
-def test_a_peak_that_may_be_under_the_need_suggests_no_limit(metric, value, suggested):
-    inputs = series(metric, value, ((60, 120),), sandbox="box", **WORKLOAD)
-    inputs += series("sandbox_memory_limit_bytes", 1024 * MIB, sandbox="box", **WORKLOAD)
-    inputs += series("instance_workload:sandbox_fleet_ended:new", reason="Exited", **WORKLOAD)
-    for bound in (f"{256 * MIB}.0", f"{65536 * MIB}.0", "+Inf"):
-        inputs += series("instance_workload:sandbox_fleet_memory_peak_bytes_bucket:new", le=bound, **WORKLOAD)
+def test_the_suggestion_claims_no_more_than_the_runs_show(runs, levels, killed_by, suggested):
+    node = Node(Config(series=Series(per_sandbox="notable", notable_age=0)))
+
+    def play(at):
+        if at == 0:
+            node.start("running", levels=holding(200) | levels)
+        for number in range(runs if at == 30 else 0):
+            node.start(str(number), levels=holding(200) | levels)
+            node.end(str(number), killed_by=killed_by if number < 30 else None)
+
     expr = interpolate(Viewer(None, "sandbox-sizing").panel("Suggested memory limits")["targets"][-1]["expr"])
-    replay(inputs, equals(600, f"({expr}) / {MIB}", suggested and 100 * suggested))
+    checks = equals(60, f"({expr}) / {MIB}", suggested and 100 * suggested)
+    replay(scraped(node, play, 60, step=30), checks, scrape=30, end=60, groups=None)

@@ -152,7 +152,7 @@ def test_the_sizing_dashboard(fleet):
     assert bars == {"≤ 256 MiB": 10, "≤ 1 GiB": STORM + 1}
     assert viewer.latest("Ended sandboxes by peak over limit")["> 99%"] == STORM + 1
     suggested = {row["workload"]: row["Suggested limit"] / MIB for row in viewer.table("Suggested memory limits")}
-    assert suggested == {"ci": 320, "storm": 2000, HOSTILE: 2000}
+    assert suggested == {"ci": 1000, "storm": 2000, HOSTILE: 2000}
     assert viewer.stat("Workloads short of memory") == 2
     assert len(viewer.table("The last 50")) == 50
 

@@ -21,6 +21,8 @@ def groups() -> list[Group]:
     events = (
         Recording(series.EXPORTER_RUN, _RUN),
         *_count(series.NEW_ENDS, "sandbox_fleet_ended_total", ", reason"),
+        *_count(series.NEW_END_CAUSES, "sandbox_fleet_ended_by_cause_total", ", cause"),
+        *_count(series.NEW_KILL_CAUSES, "sandbox_fleet_oom_kills_by_cause_total", ", cause"),
         *_count(series.NEW_KILLS, "sandbox_fleet_oom_kills_total"),
         *_count(series.NEW_CHILD_KILLS, "sandbox_fleet_oom_child_kills_total"),
         Recording(series.LAST_OOM_END, f"timestamp({oom_ends})"),

@@ -83,7 +83,13 @@ def _reach(thresholds: Thresholds) -> list[Alert]:
     ]
 
 
+def _lately(counter: str) -> str:
+    """For what mostly happens at start-up, so that the counter is born above 0."""
+    return f"{counter} > 0\nand (time() - sandbox_exporter_start_time_seconds < 900 or increase({counter}[15m]) > 0)"
+
+
 def _health(thresholds: Thresholds) -> list[Alert]:
+    backlog = "sandbox_exporter_hub_backlog_records"
     host_disk = "1 - sandbox_host_disk_available_bytes / (sandbox_host_disk_size_bytes > 0)"
     return [
         _alert(
@@ -113,17 +119,32 @@ def _health(thresholds: Thresholds) -> list[Alert]:
         ),
         _alert(
             "SandboxExporterDatabaseSetAside",
-            # That mostly happens at start-up, so the counter is born at 1.
-            """
-            sandbox_exporter_databases_set_aside_total > 0
-            and (
-              time() - sandbox_exporter_start_time_seconds < 900
-              or increase(sandbox_exporter_databases_set_aside_total[15m]) > 0
-            )
-            """,
+            _lately("sandbox_exporter_databases_set_aside_total"),
             0,
             f"The exporter at {INSTANCE} set aside a corrupt database ({COUNT} since it started)",
             "It started a new one. The older records are in the file that its log names, in the state folder.",
+        ),
+        _alert(
+            "SandboxExporterRecordsSetAside",
+            _lately("sandbox_exporter_records_set_aside_total"),
+            0,
+            f"The exporter at {INSTANCE} set aside damaged records ({COUNT} since it started)",
+            "They are left out of lists and reports, and the others still work. Check the node's disk.",
+        ),
+        _alert(
+            "SandboxExporterHubBacklog",
+            # A busy node nearly always has a few records on their way, but their number falls now and then.
+            f"{backlog} > 0 and {backlog} >= {backlog} offset 5m",
+            600,
+            f"The exporter at {INSTANCE} has {COUNT} records that the hub has not taken",
+            "The hub's view of this node is out of date. The records wait on the node, and its log says why.",
+        ),
+        _alert(
+            "SandboxExporterContainersNotFound",
+            "sandbox_exporter_unfound_containers > 0",
+            300,
+            f"The exporter at {INSTANCE} finds no cgroup for {COUNT} running containers",
+            "Their use and their OOM kills are not seen. Its log names them; check --discover and the cgroup mount.",
         ),
         _alert(
             "SandboxExporterNameSourceDown",

@@ -2,10 +2,8 @@
 
 from sandbox_exporter.alerting import counting, nodes, quotas, scaling, series
 from sandbox_exporter.alerting.rule import Group, Recording, duration, window
+from sandbox_exporter.analysis.autoscale import LEAST_WAIT
 from sandbox_exporter.config import Thresholds
-
-# Seconds of waiting per second. Below this, a share of waiting is the noise of an idle sandbox.
-LEAST_WAIT = 0.01
 
 
 def groups(thresholds: Thresholds) -> list[Group]:
@@ -21,9 +19,9 @@ def groups(thresholds: Thresholds) -> list[Group]:
     return [*counting.groups(), Group("sandbox-exporter.workload-ratios", 30, rules)]
 
 
-def wait_share(waited: str, used: str) -> str:
+def wait_share(waited: str, used: str, least: float = LEAST_WAIT) -> str:
     """waited / (waited + used), from two rates. Left out where there is next to no waiting."""
-    return f"1 / (1 + {used} / ({waited} > {LEAST_WAIT}))"
+    return f"1 / (1 + {used} / ({waited} > {least}))"
 
 
 def _per_node() -> tuple[Recording, ...]:
@@ -47,6 +45,7 @@ def _total(expr: str) -> str:
 def _per_workload(span: str) -> tuple[Recording, ...]:
     used = _total(f"rate(sandbox_fleet_cpu_usage_seconds_total[{span}])")
     throttled = _total(f"rate(sandbox_fleet_cpu_throttled_seconds_total[{span}])")
+    stalled = _total(f"rate(sandbox_fleet_memory_stalled_seconds_total[{span}])")
     memory_capacity = _total(series.NODE_MEMORY_CAPACITY)
     capacity = series.WORKLOAD_CPU_CAPACITY
     return (
@@ -55,5 +54,6 @@ def _per_workload(span: str) -> tuple[Recording, ...]:
         # The fleet's counter, unlike the sandboxes' own, holds those that lived between two scrapes.
         Recording(series.WORKLOAD_CPU_USED, f"{used} / (avg_over_time({capacity}[{span}]) > 0) and {capacity}"),
         Recording(series.WORKLOAD_CPU_THROTTLED, wait_share(throttled, used)),
+        Recording(series.WORKLOAD_MEMORY_STALLED, wait_share(stalled, used)),
         Recording(series.WORKLOAD_MEMORY_USED, f"{_total(series.NODE_MEMORY_HELD)} / ({memory_capacity} > 0)"),
     )

@@ -1,15 +1,22 @@
-"""Alerts on one sandbox. They inform and never page, and they fire within the life of a two-minute sandbox."""
+"""Alerts on one sandbox. They inform and never page, and they fire within the life of a two-minute sandbox.
+
+Each follows a finding in `analysis.findings`, and a test gives both the same readings.
+"""
 
 from sandbox_exporter.alerting import series
 from sandbox_exporter.alerting.recording import wait_share
 from sandbox_exporter.alerting.rule import Alert, Group, Recording, duration, ratio, window
 from sandbox_exporter.alerting.templates import COUNT, PERCENT, SANDBOX, THROTTLING_ADVICE, url, url_part, word
+from sandbox_exporter.analysis.findings.observed import LEAST_STALLED_SHARE
+from sandbox_exporter.analysis.threads import FAN_OUT_MARGIN
 from sandbox_exporter.config import Thresholds
 
 # Memory, pids and disk are levels, not rates, and run out fast.
 _LEVEL_HOLD = 30
-# How far the tasks that want a CPU must pass the limit, rounded up, to be fan-out and not measuring error.
-_FAN_OUT_MARGIN = 1.2
+_PAGE_BYTES = 4096
+_NEARLY_HIGH_PCT = 10  # points under `memory_high_pct`, from which many hits of the limit count too
+_WHOLE_MACHINE = 'on (job, instance, sandbox) sandbox_info{source="psutil"}'
+_MEMORY_LIMIT = f"(sandbox_memory_limit_bytes or sandbox_memory_capacity_bytes and {_WHOLE_MACHINE})"
 
 
 def group(thresholds: Thresholds) -> Group:
@@ -49,12 +56,26 @@ def _ratios(span: str) -> tuple[Recording, ...]:
         Recording(series.CPU_RATE, live_rate),
         Recording(series.CPU_USED, f"{series.CPU_RATE} / (sandbox_cpu_capacity_cores > 0)"),
         Recording(series.CPU_THROTTLED, f"{throttled}\nand {_rising(waited, span)}"),
-        Recording(series.MEMORY_USED, "sandbox_memory_unreclaimable_bytes / (sandbox_memory_limit_bytes > 0)"),
+        Recording(series.MEMORY_USED, f"sandbox_memory_unreclaimable_bytes / ({_MEMORY_LIMIT} > 0)"),
     )
 
 
-def _stalled_share(resource: str, span: str) -> str:
-    return wait_share(f"rate(sandbox_pressure_{resource}_stalled_seconds_total[{span}])", series.CPU_RATE)
+def _stalled_share(stalled: str) -> str:
+    return wait_share(stalled, series.CPU_RATE, LEAST_STALLED_SHARE)
+
+
+def _waited_for_neighbours(span: str) -> str:
+    """The rate of waiting for a CPU that no quota explains, whether the sandbox's own or one inside or above it."""
+
+    def rate(counter: str) -> str:
+        return f"rate(sandbox_{counter}_seconds_total[{span}])"
+
+    none = f"0 * {series.CPU_RATE}"
+    own_part = f"(clamp_max({series.CPU_RATE} / ({rate('cpu_quota_usage')} > 0), 1) or 1 + {none})"
+    return (
+        f"(({rate('pressure_cpu_stalled')} > 0 or {rate('pressure_cpu_waiting')})"
+        f" - ({rate('cpu_throttled')} * {own_part} or {none}) - ({rate('cpu_throttled_elsewhere')} or {none}))"
+    )
 
 
 def _tasks_at_once(span: str) -> str:
@@ -96,7 +117,7 @@ def _cpu(thresholds: Thresholds) -> list[Alert]:
             f"""
             sandbox_cpu_visible_cores > ceil(sandbox_cpu_limit_cores)
             and {binding}
-            and {_tasks_at_once(span)} > {_FAN_OUT_MARGIN} * ceil(sandbox_cpu_limit_cores)
+            and {_tasks_at_once(span)} > {FAN_OUT_MARGIN} * ceil(sandbox_cpu_limit_cores)
             """,
             hold,
             f"is throttled and sees {COUNT} CPUs, more than its limit",
@@ -106,9 +127,12 @@ def _cpu(thresholds: Thresholds) -> list[Alert]:
         _alert(
             "SandboxCPUStarved",
             f"""
-            {_stalled_share("cpu", span)} > {ratio(thresholds.starved_pct)}
-            and {series.CPU_USED} < {high}
-            and {_rising("sandbox_pressure_cpu_stalled_seconds_total", span)}
+            {_stalled_share(_waited_for_neighbours(span))} > {ratio(thresholds.starved_pct)}
+            and (
+              {_rising("sandbox_pressure_cpu_stalled_seconds_total", span)}
+              or {_rising("sandbox_pressure_cpu_waiting_seconds_total", span)} and {series.CPU_USED} < {high}
+            )
+            unless {_WHOLE_MACHINE}
             unless {binding}
             """,
             hold,
@@ -121,14 +145,24 @@ def _cpu(thresholds: Thresholds) -> list[Alert]:
 def _memory(thresholds: Thresholds) -> list[Alert]:
     hold = window(thresholds)
     span = duration(hold)
-    high = f"{series.MEMORY_USED} > {ratio(thresholds.memory_high_pct)}"
+    full = ratio(thresholds.memory_high_pct)
+    at_limit = f"sandbox_memory_peak_bytes > {full} * {_MEMORY_LIMIT}"
+    high = f"""(
+              {series.MEMORY_USED} > {full}
+              or {series.MEMORY_USED} > {ratio(thresholds.memory_high_pct - _NEARLY_HIGH_PCT)} and {at_limit}
+              and ignoring (event) {_events("max", span)} >= {thresholds.memory_max_events}
+            )"""
+    stalls = "sandbox_pressure_memory_stalled_seconds_total"
+    stalled = f"""{_stalled_share(f"rate({stalls}[{span}])")} > {ratio(thresholds.memory_stalled_pct)}
+            and {_rising(stalls, span)}"""
+    is_stalled = f"is stalled on memory {PERCENT} of the time (over {thresholds.memory_stalled_pct:g}%)"
     least_headroom = 100 - thresholds.memory_high_pct
     return [
         _alert(
             "SandboxMemoryHigh",
             high,
             _LEVEL_HOLD,
-            f"holds {PERCENT} of its memory limit, page cache aside (over {thresholds.memory_high_pct:g}%)",
+            f"holds {PERCENT} of its memory limit, page cache aside",
             "The kernel cannot reclaim this memory, so an OOM kill is near.",
         ),
         _alert(
@@ -143,20 +177,49 @@ def _memory(thresholds: Thresholds) -> list[Alert]:
         ),
         _alert(
             "SandboxMemoryThrashing",
-            # Hits of an ancestor's limit raise no event in the sandbox, but its usage shows that it is there.
             f"""
-            {_stalled_share("memory", span)} > {ratio(thresholds.memory_stalled_pct)}
-            and ignoring (event) (
-              increase(sandbox_memory_events_total{{event="max"}}[{span}]) >= {thresholds.memory_max_events}
-              or sandbox_memory_usage_bytes > {ratio(thresholds.memory_high_pct)} * sandbox_memory_limit_bytes
+            {stalled}
+            and {at_limit}
+            and (
+              {_PAGE_BYTES} * increase(sandbox_memory_refaulted_pages_total[{span}]) > {_MEMORY_LIMIT} / 10
+              or {series.MEMORY_USED} > 0.5
             )
-            and {_rising("sandbox_memory_refaulted_pages_total", span)}
             """,
             hold,
-            f"is stalled on memory {PERCENT} of the time (over {thresholds.memory_stalled_pct:g}%)",
+            is_stalled,
             "At its limit, the kernel evicts pages that it then has to read back. Use less memory, or raise the limit.",
         ),
+        _alert(
+            "SandboxMemoryStalled",
+            f"""
+            {stalled}
+            and (
+              max_over_time(sandbox_memory_swap_bytes[{span}]) > 0
+              or sandbox_memory_usage_bytes > {full} * sandbox_memory_high_bytes
+              or sandbox_memory_high_bytes and ignoring (event) {_events("high", span)} > 0
+            )
+            """,
+            hold,
+            is_stalled,
+            "The kernel slows it down past its memory.high, or it is swapping; its record says which. Nothing is "
+            "killed, so it only runs slowly. Use less memory, or raise memory.high or the limit.",
+        ),
+        _alert(
+            "SandboxMemoryUnlimited",
+            f"""
+            sandbox_memory_unreclaimable_bytes / (sandbox_memory_capacity_bytes > 0)
+            > {ratio(thresholds.memory_unlimited_pct)}
+            unless {_MEMORY_LIMIT}
+            """,
+            _LEVEL_HOLD,
+            f"has no memory limit, and holds {PERCENT} of its host's (over {thresholds.memory_unlimited_pct:g}%)",
+            "Give it a memory limit. Otherwise the host runs out, and the kernel may kill its neighbours.",
+        ),
     ]
+
+
+def _events(event: str, span: str) -> str:
+    return f'increase(sandbox_memory_events_total{{event="{event}"}}[{span}])'
 
 
 def _other(thresholds: Thresholds) -> list[Alert]:

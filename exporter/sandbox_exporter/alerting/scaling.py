@@ -1,6 +1,7 @@
 """The autoscale factor, and the reasons for which it may not go under 1."""
 
 from sandbox_exporter.alerting import nodes, series
+from sandbox_exporter.alerting.counting import RECENT
 from sandbox_exporter.alerting.rule import Recording, duration, enclosed, labelled, ratio, window
 from sandbox_exporter.config import Thresholds
 
@@ -76,6 +77,12 @@ def _holds(thresholds: Thresholds) -> Recording:
             >= {series.WORKLOAD_RUNNING}
             """,
         "throttled": f"{series.WORKLOAD_CPU_THROTTLED} > {ratio(thresholds.throttled_binding_pct)}",
+        "memory_stalled": f"{series.WORKLOAD_MEMORY_STALLED} > {ratio(thresholds.memory_stalled_pct)}",
+        # A kill frees memory, and the survivors then look as if they had room to spare.
+        "oom_killed": f"""
+            present_over_time({series.NEW_KILLS}[{RECENT}])
+            or present_over_time({series.NEW_ENDS}{{reason="OOMKilled"}}[{RECENT}])
+            """,
         "node_cpu_full": _on_full_node(
             unlimited="sandbox_cpu_capacity_cores unless sandbox_cpu_limit_cores",
             capacity=series.NODE_CPU_CAPACITY,

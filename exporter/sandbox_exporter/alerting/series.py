@@ -20,6 +20,8 @@ NODE_QUOTA_USED = "instance_owner:sandbox_quota_used:sum"
 
 # Per exporter and workload. Each sample is a number of new events, so `sum_over_time` counts them exactly.
 NEW_ENDS = "instance_workload:sandbox_fleet_ended:new"
+NEW_END_CAUSES = "instance_workload:sandbox_fleet_ended_by_cause:new"
+NEW_KILL_CAUSES = "instance_workload:sandbox_fleet_oom_kills_by_cause:new"
 NEW_KILLS = "instance_workload:sandbox_fleet_oom_kills:new"
 NEW_CHILD_KILLS = "instance_workload:sandbox_fleet_oom_child_kills:new"
 NEW_PEAKS = "instance_workload:sandbox_fleet_memory_peak_bytes_bucket:new"
@@ -41,6 +43,7 @@ WORKLOAD_CPU_CAPACITY = "workload:sandbox_cpu_capacity_cores:sum"
 WORKLOAD_CPU_USED = "workload:sandbox_cpu_used:ratio"
 WORKLOAD_CPU_AT_MOST = "workload:sandbox_cpu_used_at_most:ratio"
 WORKLOAD_CPU_THROTTLED = "workload:sandbox_cpu_throttled:ratio"
+WORKLOAD_MEMORY_STALLED = "workload:sandbox_memory_stalled:ratio"
 WORKLOAD_MEMORY_USED = "workload:sandbox_memory_used:ratio"
 SCALE_HOLD = "workload:sandbox_scale_hold:info"  # one for each reason not to scale down
 SCALE_FACTOR = "workload:sandbox_scale:factor"

@@ -22,6 +22,13 @@ SHARE_SPAN = "30m"
 _LEAST_KILLS_TO_PAGE = 3
 _OOM = 'reason="OOMKilled"'
 _RUNNING_NODES = f"sandbox_fleet_running{{{OF_WORKLOAD}}} > 0"
+# What follows the number of kills of each cause. Only the first may lead to a higher limit.
+_ADVICE = {
+    "memory_limit": "at the sandbox's own limit: if a few tasks cause that, mend them, and otherwise raise the limit",
+    "shared_memory_limit": "at a limit shared with others: run fewer sandboxes under it",
+    "host_memory": "because the host ran out: run fewer sandboxes on the node, as a higher limit will not help",
+    "memory_daemon": "by systemd-oomd: run fewer sandboxes on the node, as a higher limit will not help",
+}
 
 
 def groups(thresholds: Thresholds) -> list[Group]:
@@ -43,6 +50,16 @@ def _count(name: str, matchers: str = "", span: str = RECENT) -> str:
     return f"sum by (owner, workload) ({_events(name, matchers, span)})"
 
 
+def _causes(name: str, span: str = RECENT) -> str:
+    """One sentence for each cause among the workload's kills."""
+    found = lookup(f"sum by (cause) ({_events(name, OF_WORKLOAD, span)})", "owner", "workload")
+    sentences = "".join(
+        f'{{{{ if eq .Labels.cause "{cause}" }}}} {{{{ printf "%.0f" .Value }}}} killed {advice}.{{{{ end }}}}'
+        for cause, advice in _ADVICE.items()
+    )
+    return f'{{{{ range {found} | sortByLabel "cause" }}}}{sentences}{{{{ end }}}}'
+
+
 def _list_killed(span: str) -> str:
     return list_command(_events(series.NEW_ENDS, f"{OF_WORKLOAD},{_OOM}", span), " --reason OOMKilled")
 
@@ -57,7 +74,8 @@ def _kills() -> tuple[Alert, ...]:
             severity="warning",
             scope="workload",
             summary=f"{COUNT} sandbox{{{{ if gt $value 1.0 }}}}es{{{{ end }}}} in {WORKLOAD} OOM-killed in {RECENT}",
-            description=f"The kernel ended the whole sandbox for lack of memory.{examples(killed)}",
+            description=f"The whole sandbox was ended for lack of memory.{_causes(series.NEW_END_CAUSES)}"
+            + examples(killed),
             command=_list_killed(RECENT),
             hub_page=hub_page(killed),
         ),
@@ -68,6 +86,7 @@ def _kills() -> tuple[Alert, ...]:
             scope="workload",
             summary=f"{COUNT} process{{{{ if gt $value 1.0 }}}}es{{{{ end }}}} in {WORKLOAD} OOM-killed in {RECENT}",
             description="The sandbox outlived the kill, so a command in it failed with 137 and its output is cut short."
+            + _causes(series.NEW_KILL_CAUSES)
             + examples(f"last_over_time(sandbox_oom_kills_total{{{OF_WORKLOAD}}}[{RECENT}]) > 0"),
             command=list_command(_events(series.NEW_CHILD_KILLS, OF_WORKLOAD)),
         ),
@@ -104,8 +123,7 @@ def _oom_share(thresholds: Thresholds) -> Alert:
         scope="workload",
         summary=f"{PERCENT} of the sandboxes that ended in {WORKLOAD} in {SHARE_SPAN} were OOM-killed "
         f"(over {thresholds.oom_share_pct:g}%)",
-        description=f"Kills have gone on for {RECENT} or more. If they cluster on a few tasks, mend those tasks; "
-        "if they are spread, raise the memory limit.",
+        description=f"Kills have gone on for {RECENT} or more.{_causes(series.NEW_END_CAUSES, SHARE_SPAN)}",
         command=_list_killed(SHARE_SPAN),
     )
 
