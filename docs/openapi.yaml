@@ -541,7 +541,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Refusal'
         '409':
-          description: It runs, but another exporter watches it
+          description: It runs, but that cannot be done for it here
           content:
             application/json:
               schema:
@@ -600,7 +600,7 @@ paths:
               schema:
                 $ref: '#/components/schemas/Refusal'
         '409':
-          description: It runs, but another exporter watches it
+          description: It runs, but that cannot be done for it here
           content:
             application/json:
               schema:
@@ -673,6 +673,184 @@ paths:
         required: true
         schema:
           type: string
+  /v1/sandboxes/{id}/processes:
+    get:
+      summary: Its processes now, by program
+      responses:
+        '200':
+          description: The largest first
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  $ref: '#/components/schemas/Program'
+        '400':
+          description: A parameter or a value is not valid
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '401':
+          description: The token is missing or wrong
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '403':
+          description: Not a loopback host name, with no credential set; or a token whose role may not do this
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '404':
+          description: No such sandbox
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '409':
+          description: It runs, but that cannot be done for it here
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '410':
+          description: It has ended
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Record'
+      parameters:
+      - name: id
+        in: path
+        description: A sandbox's id, pod name or container id
+        required: true
+        schema:
+          type: string
+  /v1/sandboxes/{id}/steps:
+    post:
+      summary: 'Write: begin a step'
+      responses:
+        '200':
+          description: The step, with its index
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Step'
+        '400':
+          description: A parameter or a value is not valid
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '401':
+          description: The token is missing or wrong
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '403':
+          description: Not a loopback host name, with no credential set; or a token whose role may not do this
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '404':
+          description: No such sandbox
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '409':
+          description: It runs, but that cannot be done for it here
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '410':
+          description: It has ended
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Record'
+        '413':
+          description: The body is too large
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+      parameters:
+      - name: id
+        in: path
+        description: A sandbox's id, pod name or container id
+        required: true
+        schema:
+          type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/StepToBegin'
+  /v1/sandboxes/{id}/steps/{index}/end:
+    post:
+      summary: 'Write: end a step; safe to repeat'
+      responses:
+        '200':
+          description: The whole step
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Step'
+        '400':
+          description: A parameter or a value is not valid
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '401':
+          description: The token is missing or wrong
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '403':
+          description: Not a loopback host name, with no credential set; or a token whose role may not do this
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '404':
+          description: No such sandbox
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '413':
+          description: The body is too large
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '503':
+          description: Too many streams and waits are open
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+      parameters:
+      - name: id
+        in: path
+        description: A sandbox's id, pod name or container id
+        required: true
+        schema:
+          type: string
+      - name: index
+        in: path
+        description: The step's `index`
+        required: true
+        schema:
+          type: integer
   /v1/sandboxes/{id}/wait:
     post:
       summary: Wait for its end, for up to 20000 ms
@@ -851,10 +1029,10 @@ paths:
           type: string
   /v1/events:
     get:
-      summary: Starts, OOM kills and ends
+      summary: Starts, OOM kills, findings and ends
       responses:
         '200':
-          description: '`started`, `oom_kill` and `ended`, with `data: {Record}`'
+          description: '`started`, `oom_kill`, `finding` or `ended`, with a record'
           content:
             text/event-stream:
               schema:
@@ -1879,3 +2057,14 @@ components:
           type: boolean
           default: false
       required: []
+    StepToBegin:
+      title: StepToBegin
+      type: object
+      properties:
+        name:
+          type: string
+          maxLength: 256
+          minLength: 1
+      required:
+      - name
+      additionalProperties: false

@@ -4,9 +4,10 @@ import msgspec
 import yaml
 
 from sandbox_exporter import __version__
-from sandbox_exporter.model import CAUSES, PHASES, REASONS, Record, Snapshot
+from sandbox_exporter.model import CAUSES, PHASES, REASONS, Program, Record, Snapshot, Step
 from sandbox_exporter.model.overview import Detail, Overview
 from sandbox_exporter.web.sandboxes import DEFAULT_PAGE, MAX_PAGE, MAX_WAIT_MS, Annotation, Wait
+from sandbox_exporter.web.steps import StepToBegin
 
 
 class Refusal(msgspec.Struct):
@@ -20,7 +21,21 @@ class Failure(msgspec.Struct):
     message: str
 
 
-SHAPES = (Record, list[Record], Snapshot, list[Snapshot], Overview, Detail, Refusal, Failure, Annotation, Wait)
+SHAPES = (
+    Record,
+    list[Record],
+    Snapshot,
+    list[Snapshot],
+    Overview,
+    Detail,
+    Refusal,
+    Failure,
+    Annotation,
+    Wait,
+    Step,
+    StepToBegin,
+    list[Program],
+)
 _references, COMPONENTS = msgspec.json.schema_components(SHAPES, ref_template="#/components/schemas/{name}")
 SCHEMAS = dict(zip(SHAPES, _references, strict=True))
 TEXT = {"type": "string"}
@@ -56,7 +71,7 @@ FORBIDDEN = answer("Not a loopback host name, with no credential set; or a token
 BAD = {400: answer("A parameter or a value is not valid", Refusal)}
 FAILED = {500: answer("The reading failed", Failure)}
 FULL = {503: answer("Too many streams and waits are open", Refusal)}
-NOT_LIVE = {409: answer("It runs, but another exporter watches it", Refusal), 410: answer("It has ended", Record)}
+NOT_LIVE = {409: answer("It runs, but that cannot be done for it here", Refusal), 410: answer("It has ended", Record)}
 NOT_A_RUN = {409: answer("It was not started by `run`", Refusal)}
 SNAPSHOTS = {200: answer("`data: {Snapshot}` at once, then every second", None, "text/event-stream")}
 HEALTH = {"get": operation("Whether the exporter serves", {200: answer("It does", None, "text/plain")}, public=True)}
@@ -122,6 +137,23 @@ PATHS = {
     "/v1/sandboxes/{id}/history": {
         "get": of_sandbox("Its recent snapshots", {200: answer("Oldest first", list[Snapshot])})
     },
+    "/v1/sandboxes/{id}/processes": {
+        "get": of_sandbox("Its processes now, by program", {200: answer("The largest first", list[Program])} | NOT_LIVE)
+    },
+    "/v1/sandboxes/{id}/steps": {
+        "post": of_sandbox(
+            "Write: begin a step",
+            {200: answer("The step, with its index", Step)} | NOT_LIVE | TOO_LARGE | BAD,
+            requestBody=body(StepToBegin),
+        )
+    },
+    "/v1/sandboxes/{id}/steps/{index}/end": {
+        "post": of_sandbox(
+            "Write: end a step; safe to repeat",
+            {200: answer("The whole step", Step)} | TOO_LARGE | BAD | FULL,
+            parameter("index", "The step's `index`", {"type": "integer"}, place="path"),
+        )
+    },
     "/v1/sandboxes/{id}/wait": {
         "post": of_sandbox(
             f"Wait for its end, for up to {MAX_WAIT_MS} ms",
@@ -144,8 +176,9 @@ PATHS = {
     },
     "/v1/events": {
         "get": operation(
-            "Starts, OOM kills and ends",
-            {200: answer("`started`, `oom_kill` and `ended`, with `data: {Record}`", None, "text/event-stream")} | FULL,
+            "Starts, OOM kills, findings and ends",
+            {200: answer("`started`, `oom_kill`, `finding` or `ended`, with a record", None, "text/event-stream")}
+            | FULL,
             parameter("Last-Event-ID", "Resume after this event", place="header"),
         )
     },

@@ -11,6 +11,7 @@ from sandbox_exporter.config import Config
 from sandbox_exporter.fleet.fleet import Change, Fleet
 from sandbox_exporter.health import Health
 from sandbox_exporter.hosts import node_name
+from sandbox_exporter.inspector import Inspection
 from sandbox_exporter.memory_budget import MemoryBudget
 from sandbox_exporter.model.events import SaveDue
 from sandbox_exporter.query.event_log import EventLog
@@ -22,6 +23,7 @@ from sandbox_exporter.scope_watcher import ScopeWatcher
 from sandbox_exporter.sources import procfs
 from sandbox_exporter.sources.files import Descriptors
 from sandbox_exporter.sources.machine import Machine
+from sandbox_exporter.store.histories import ended_in_trouble, pack_history
 from sandbox_exporter.store.server_store import ServerStore
 from sandbox_exporter.store.sqlite import SqliteStore
 from sandbox_exporter.supervisor.served import ServedRuns
@@ -88,7 +90,14 @@ class App:
             self.on_tick.append(events.tick)
             stack.push_async_callback(events.drained)
             context = WatchContext(
-                fleet, self._notifier, self._sampler, notes, self.health, self._clock, boot_id=self._boot_id
+                fleet,
+                self._notifier,
+                self._sampler,
+                notes,
+                self.health,
+                self._clock,
+                boot_id=self._boot_id,
+                inspection=self._inspection(),
             )
             context.listener = self._resolver = NameResolver(namers.by_kind, context)
             served = self._served = ServedRuns(store, context)
@@ -123,9 +132,19 @@ class App:
     def describe(self) -> str:
         return self._watcher.describe(self._fleet)
 
+    def _inspection(self) -> Inspection:
+        inspection = Inspection(self.config, self._scope.procfs)
+        inspection.log.take_baseline(self._clock.monotonic())
+        self.health.reads_kernel_log = int(inspection.log.is_readable)
+        self.health.sees_processes = int(self._watcher.sees_processes())
+        return inspection
+
     def _save(self, change: Change) -> None:
-        if change.sandbox.cgroup_key and change.kind != "deleted":
-            self._store.save(change.record, change.sandbox.cgroup_key, state_of(change))
+        # A supervisor stores its own run's record, but knows nothing of steps.
+        if (change.sandbox.cgroup_key or (change.kind == "ended" and change.record.steps)) and change.kind != "deleted":
+            keeps_history = change.kind == "ended" and ended_in_trouble(change.record)
+            history = pack_history(change.sandbox.history(self._clock.wall_at(0))) if keeps_history else None
+            self._store.save(change.record, change.sandbox.cgroup_key, state_of(change), history)
 
     def _save_last(self) -> None:
         self._resolver.close()

@@ -36,6 +36,9 @@ class Thresholds(Section, frozen=True):
     memory_max_events: Count = 10  # hits of the limit that count as many
     pids_high_pct: Percent = 90
     disk_high_pct: Percent = 90
+    oom_imminent_within: Seconds = Seconds(60)  # until the memory runs out, at the rate at which it is growing
+    idle_after: Seconds = Seconds(900)
+    zombies: Count = 50
     oom_share_pct: Percent = 5  # of a workload's ends
     quota_near_pct: Percent = 90
     autoscale_samples: Annotated[int, Meta(ge=1, le=3600)] = 10
@@ -86,6 +89,10 @@ class Series(Section, frozen=True):
     notable_age: Seconds = Seconds(600)  # a warning or a kill makes a sandbox notable sooner
 
 
+class Processes(Section, frozen=True):
+    command_lines: bool = False  # name each by its whole command line, which may hold secrets
+
+
 class Retention(Section, frozen=True):
     max_age: Seconds = Seconds(90 * 86400)
     max_size: Bytes = Bytes(2 << 30)
@@ -97,5 +104,6 @@ class Config(Section, frozen=True):
     quotas: dict[str, Quota] = {}  # by owner
     caps: Caps = Caps()
     series: Series = Series()
+    processes: Processes = Processes()
     records: Retention = Retention()
     disk_path: str | None = None  # a file system that belongs to the one watched sandbox

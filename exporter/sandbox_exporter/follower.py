@@ -11,19 +11,31 @@ from sandbox_exporter.config import Config
 from sandbox_exporter.fleet.fleet import Fleet
 from sandbox_exporter.fleet.sandbox import Sandbox
 from sandbox_exporter.hosts import node_name
-from sandbox_exporter.model import Identity, Neighbour, Record, Sample
-from sandbox_exporter.model.events import Appeared, Ended, KillsSeen, Named, RuntimeSaid
+from sandbox_exporter.inspector import Inspection, Inspector
+from sandbox_exporter.model import Identity, Neighbour, Record, Sample, Step
+from sandbox_exporter.model.events import (
+    Appeared,
+    Ended,
+    KillsSeen,
+    Named,
+    ProcessesSeen,
+    RuntimeSaid,
+    StepBegan,
+    StepEnded,
+)
 from sandbox_exporter.model.evidence import Statement
 from sandbox_exporter.model.identity import new_uid
+from sandbox_exporter.model.processes import ProcessList
 from sandbox_exporter.sources.locate import Target
 
 
 class Follower:
     """Passes readings on to the fleet, with the kills that they show."""
 
-    __slots__ = ("_before", "_checked", "_kernel_kills", "fleet", "kills", "latest", "uid")
+    __slots__ = ("_before", "_checked", "_kernel_kills", "fleet", "inspector", "kills", "latest", "uid")
 
-    def __init__(self, fleet: Fleet, event: Appeared) -> None:
+    def __init__(self, fleet: Fleet, event: Appeared, inspector: Inspector | None = None) -> None:
+        self.inspector = inspector
         self.fleet = fleet
         self.uid = event.uid
         self.latest = event.first
@@ -35,7 +47,10 @@ class Follower:
             self.kills = kills.with_new_kills(self.kills, event.first, event.before)
             self.kills = self.kills if event.first.populated == 0 else kills.as_outlived(self.kills)
         fleet.apply(replace(event, kills=self.kills))
-        self._look_at_kills(event.first)
+        is_watched_from_birth = not (event.is_baseline or event.resumed)
+        if inspector and not is_watched_from_birth:
+            inspector.rest_until_moved(event.first)
+        self._look_at_kills(Sample(event.started, event.first.source) if is_watched_from_birth else None, event.first)
 
     @property
     def awaits_survival(self) -> bool:
@@ -43,23 +58,50 @@ class Follower:
         return self._checked is not None
 
     def observe(self, sample: Sample) -> None:
-        self.latest = sample
+        previous, self.latest = self.latest, sample
         self.fleet.sample(self.uid, sample)
         if sample.oom_kills != self._kernel_kills or self._checked:
-            self._look_at_kills(sample)
+            self._look_at_kills(previous, sample)
+        elif self.inspector and self.inspector.is_due(sample):
+            self.on_moved(previous, sample)
+
+    def on_moved(self, previous: Sample, sample: Sample) -> None:
+        """Its memory, CPU time or number of tasks has moved since its processes were read."""
+        self.look_at_processes(is_asked=False)
+
+    def look_at_processes(self, *, is_asked: bool = True) -> None:
+        if (
+            self.inspector
+            and self.latest.populated != 0
+            and (found := self.inspector.look(self.latest, is_asked=is_asked))
+        ):
+            self.observe_processes(found)
+
+    def observe_processes(self, processes: ProcessList) -> None:
+        """`analysis.programs.process_list` makes one from readings."""
+        self.fleet.apply(ProcessesSeen(self.uid, processes))
 
     def neighbours(self) -> tuple[Neighbour, ...]:
         """The largest other sandboxes on the host, where they are known."""
         return ()
 
-    def _look_at_kills(self, sample: Sample) -> None:
+    def _look_at_kills(self, previous: Sample | None, sample: Sample) -> None:
+        """With no `previous` reading, nobody knows when the kills were."""
         self._kernel_kills = sample.oom_kills
         seen = kills.with_new_kills(self.kills, sample, self._before)
+        is_new = seen is not self.kills and seen[-1].at == sample.at
         if seen is not self.kills:
-            if seen[-1].cause == "host_memory" and not seen[-1].neighbours:
-                seen = (*seen[:-1], replace(seen[-1], neighbours=self.neighbours()))
             self._checked = sample
-        elif self._checked and sample.at - self._checked.at >= 0.9 * kills.CHECK_SECONDS:
+        if self._checked and self.inspector and previous:
+            last = (
+                self.inspector.with_victim(seen[-1], previous, sample)
+                if is_new
+                else self.inspector.with_logged_victim(seen[-1], sample)
+            )
+            seen = seen if last is seen[-1] else (*seen[:-1], last)
+        if is_new and seen[-1].cause == "host_memory":
+            seen = (*seen[:-1], replace(seen[-1], neighbours=self.neighbours()))
+        if self._checked and sample.at - self._checked.at >= 0.9 * kills.CHECK_SECONDS:
             seen = kills.with_survival(seen, self._checked, sample)
             self._checked = sample if kills.is_undecided(seen) else None
         if seen is not self.kills:
@@ -80,6 +122,7 @@ class SoleFollower(Follower):
         from_now: bool = False,
         node: str | None = None,
         uid: str | None = None,
+        inspector: Inspector | None = None,
     ) -> None:
         """It `started` then, or else with this reading. `from_now` leaves out earlier use."""
         self.wall_offset = time.time() - time.monotonic()
@@ -92,15 +135,25 @@ class SoleFollower(Follower):
             before=first if from_now else None,
             is_baseline=True,
         )
-        super().__init__(Fleet(config, node_name(node)), event)
+        super().__init__(Fleet(config, node_name(node)), event, inspector)
         self.fleet.apply(Named(self.uid, first.at, identity))
         self.sandbox: Sandbox = self.fleet.live[self.uid]
         self._second_began = first.at
 
     @classmethod
     def of(cls, target: Target, config: Config, *, from_now: bool = False) -> "SoleFollower":
+        inspector = (
+            Inspector(Inspection(config, target.tree.proc), target.path, root=target.tree.root) if target.tree else None
+        )
         started = None if from_now or target.started_at is None else Clock().monotonic_at(target.started_at)
-        return cls(target.identity, target.first_reading(time.monotonic()), config, started=started, from_now=from_now)
+        return cls(
+            target.identity,
+            target.first_reading(time.monotonic()),
+            config,
+            started=started,
+            from_now=from_now,
+            inspector=inspector,
+        )
 
     def observe(self, sample: Sample) -> None:
         super().observe(sample)
@@ -118,6 +171,19 @@ class SoleFollower(Follower):
         self.fleet.apply(Ended(uid=self.uid, time=at, ended_at=at + self.wall_offset, kills=self.kills, exact=exact))
         self.fleet.apply(RuntimeSaid(self.uid, at, statement, is_last=True))
 
+    def begin_step(self, name: str) -> int:
+        """At the latest reading. Gives the step's index."""
+        index = self.sandbox.steps.next_index
+        self.look_at_processes()
+        self.fleet.apply(StepBegan(self.uid, index, name))
+        return index
+
+    def end_step(self, index: int) -> Step:
+        """At the latest reading, unless it has already ended with the sandbox."""
+        self.look_at_processes()
+        self.fleet.apply(StepEnded(self.uid, index))
+        return next(step for step in self.record().steps if step.index == index)
+
     def record(self) -> Record:
         return self.sandbox.record(whole_life=True)
 
@@ -125,6 +191,7 @@ class SoleFollower(Follower):
 def check(target: Target, config: Config) -> tuple[Record, Sample]:
     """One reading of one sandbox, judged on its whole life."""
     follower = SoleFollower.of(target, config)
+    follower.look_at_processes()
     if follower.has_emptied:
         follower.end()
     record = follower.record()

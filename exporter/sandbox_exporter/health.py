@@ -7,6 +7,8 @@ class Health(Struct):
     started_at: float
     read_errors: int = 0
     unfound_containers: int | None = None
+    sees_processes: int | None = None
+    reads_kernel_log: int | None = None
     streams: int = 0
     hub_backlog: int | None = None
     clients_dropped: int = 0

@@ -16,6 +16,7 @@ from sandbox_exporter.sources.devices import with_devices
 from sandbox_exporter.sources.files import Descriptors, inode_of, read_optional
 from sandbox_exporter.sources.locate import Target, locate, open_tree
 from sandbox_exporter.sources.machine import Machine
+from sandbox_exporter.sources.processes import in_host_namespace
 from sandbox_exporter.watch import layouts
 from sandbox_exporter.watch.cgroup_keys import CgroupKey
 from sandbox_exporter.watch.cgroups import Cgroups
@@ -96,6 +97,11 @@ class ScopeWatcher:
         if self._cgroups:
             self._cgroups.rescan()
 
+    def sees_processes(self) -> bool:
+        if self._target and self._target.process:
+            return self._target.tree is not None
+        return in_host_namespace("pid") and os.path.exists(f"{self._scope.procfs}/1/stat")
+
     def container_ids(self) -> set[str | None]:
         return {each.container_id for each in self._cgroups.candidates()} if self._cgroups else set()
 
@@ -129,6 +135,7 @@ def _track_one(target: Target, context: WatchContext) -> Tracker:
         ordinary=v2_path is not None and not is_kernel_tree(v2_path),
         started_at=target.started_at,
         identity=target.identity,
+        root=target.tree.root if target.tree else None,
     )
     tracker = Tracker(target.source, place, context)
     tracker.start(with_exporter=True)

@@ -3,34 +3,9 @@
 from itertools import pairwise
 
 import pytest
-from msgspec.structs import replace
 
 from sandbox_exporter.clock import from_iso
-from sandbox_exporter.config import Config
-from sandbox_exporter.fleet.fleet import Fleet
-from sandbox_exporter.model import Identity, Sample
-from sandbox_exporter.model.events import Appeared, Ended, Named, RuntimeSaid
-
-
-class Driver:
-    """A sandbox of 2 CPUs and 100 bytes."""
-
-    def __init__(self):
-        self.now, self.wall_offset = 1000.0, 1.8e9
-        use = {"cpu_usage": 0.0, "memory_usage": 10, "memory_unreclaimable": 10}
-        self.sample = Sample(self.now, "cgroup2", cpu_capacity=2, memory_capacity=100, **use)
-        self.fleet = Fleet(Config(), "node")
-        self.fleet.apply(Appeared(uid="a", first=self.sample, started=self.now, started_at=self.now + self.wall_offset))
-        self.fleet.apply(Named("a", self.now, Identity(id="a")))
-        self.sandbox = self.fleet.live["a"]
-
-    def run(self, ticks, *, cores=0, seconds=1):
-        for _ in range(ticks):
-            self.now += seconds
-            if cores:
-                self.sample = replace(self.sample, at=self.now, cpu_usage=self.sample.cpu_usage + cores * seconds)
-                self.fleet.sample("a", self.sample)
-            self.fleet.close_second("a", self.now)
+from tests.fleet.driver import Driver
 
 
 @pytest.fixture
@@ -74,9 +49,7 @@ def test_a_step_of_the_wall_clock_bends_no_rate_or_lifetime(driver, step):
     driver.run(5, cores=1)
     snapshot = driver.sandbox.snapshot(driver.wall_offset)
     assert (snapshot.cpu_used_pct, snapshot.timestamp) == (50, (driver.now + driver.wall_offset) * 1000)
-    driver.fleet.apply(Ended(uid="a", time=driver.now, ended_at=driver.now + driver.wall_offset))
-    driver.fleet.apply(RuntimeSaid("a", driver.now, None, is_last=True))
-    record = driver.sandbox.record()
+    record = driver.end()
     assert (from_iso(record.ended_at) - from_iso(record.started_at), record.usage.cpu_mean_cores) == (10, 1)
 
 
@@ -85,3 +58,15 @@ def test_a_minute_frozen_is_one_long_sample_and_no_spike(driver):
     driver.run(1, cores=1, seconds=60)
     assert [each.cpu_used_pct for each in driver.sandbox.history(driver.wall_offset)] == [50] * 4
     assert driver.sandbox.record().usage.cpu_peak_cores == 1
+
+
+@pytest.mark.parametrize("strain", ["throttled", "stalled", "growing"])
+def test_one_that_is_held_back_or_growing_never_says_down(driver, strain):
+    for second in range(1, 14):
+        values = {
+            "throttled": {"cpu_throttled": 0.5 * second},
+            "stalled": {"memory_stalled": 0.7 * second},
+            "growing": {"held": 25 * second},
+        }
+        driver.run(1, cores=0.1, **values[strain])
+    assert driver.sandbox.signal == "hold"

@@ -62,8 +62,10 @@ def test_every_answer_is_as_described(tree, serve):
         for record in (*records, {"id": "absent", "uid": "absent"}):
             for token in ("", "read", "admin"):
                 headers = {"X-EXECD-ACCESS-TOKEN": token}
-                body = {"timeout_ms": 0} if method == "POST" else None
-                with exporter.open(path.format_map(record), method=method, body=body, headers=headers) as response:
+                body = {"wait": {"timeout_ms": 0}, "steps": {"name": "a step"}}.get(path.rpartition("/")[2])
+                with exporter.open(
+                    path.format_map(record | {"index": 1}), method=method, body=body, headers=headers
+                ) as response:
                     check(response, described["responses"], (method, path))
                     assert (response.status == 401) == (not token and "security" not in described), path
                     seen.add((method, path, response.status // 100))

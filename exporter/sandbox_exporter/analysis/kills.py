@@ -28,6 +28,13 @@ def outlived_total(kills: Kills, *, before: float = float("inf")) -> int:
     return next((kill.total for kill in reversed(kills) if kill.outlived and kill.at <= before), 0)
 
 
+def knowledge(kills: Kills) -> tuple[int, int, int]:
+    """Of two accounts of one sandbox's kills, the later has more of this."""
+    last = kills[-1] if kills else None
+    naming = 0 if last is None else bool(last.process and last.process.certain) + (last.hidden == "isolated")
+    return total(kills), outlived_total(kills), naming
+
+
 def is_undecided(kills: Kills) -> bool:
     return bool(kills) and not kills[-1].outlived
 
@@ -50,10 +57,10 @@ def with_new_kills(kills: Kills, sample: Sample, before: Sample | None) -> Kills
     )
     if kill.whole_sandbox and is_undecided(kills):  # a group kill takes its processes one by one
         begun = kills[-1]
-        return (
-            *kills[:-1],
-            replace(kill, at=begun.at, count=begun.count + kill.count, cause=begun.cause, neighbours=begun.neighbours),
+        whole = replace(
+            begun, count=begun.count + kill.count, total=so_far, group_kills=kill.group_kills, whole_sandbox=True
         )
+        return (*kills[:-1], whole)
     return (*kills[1 - MOST_KEPT :], kill)
 
 

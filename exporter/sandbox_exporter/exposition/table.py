@@ -168,6 +168,10 @@ EXPORTER = Group("The exporter", (), (
            "Containers that the runtime says are running, but whose cgroups were not found."),
     Metric("sandbox_exporter_hub_backlog_records", "hub_backlog",
            "Records that are new or changed, and that the hub has yet to take. Only with --hub.url."),
+    Metric("sandbox_exporter_sees_processes", "sees_processes",
+           "1 where it can name the sandboxes' processes. For 0, run it in the host's PID namespace."),
+    Metric("sandbox_exporter_reads_kernel_log", "reads_kernel_log",
+           "1 where it can read the victim of each kill in the kernel log. For 0, give it CAP_SYSLOG."),
     Metric("sandbox_exporter_streams", "streams", "Open streams and waits."),
     Metric("sandbox_exporter_clients_dropped_total", "clients_dropped", "Clients refused at a cap or dropped as slow."),
 ))

@@ -14,7 +14,7 @@ from sandbox_exporter.fleet.totals import Totals
 from sandbox_exporter.model import Identity, Record, Sample, events
 from sandbox_exporter.model.events import Event, RunEvent, Tally
 
-Kind = Literal["started", "oom_kill", "ended", "changed", "deleted"]
+Kind = Literal["started", "oom_kill", "finding", "ended", "changed", "deleted"]
 _LEAST_UNATTRIBUTED_SECONDS = 0.001
 
 
@@ -60,6 +60,8 @@ class Fleet:
         """Its last reading is from now, or nothing has run in it since."""
         if sandbox := self._all.get(uid):
             sandbox.on_tick(now)
+            if sandbox.on_review(now) and uid in self.live and sandbox.on_findings(sandbox.findings()):
+                self._tell("finding", sandbox)
 
     def tick(self, now: float) -> None:
         self._now = max(self._now, now)
@@ -94,6 +96,12 @@ class Fleet:
                 self._name(sandbox)
             case events.KillsSeen():
                 self._add_kills(sandbox, event.kills)
+            case events.ProcessesSeen():
+                sandbox.on_processes(event.processes)
+            case events.StepBegan() if sandbox.uid in self.live and sandbox.on_step_began(event.index, event.name):
+                self._tell("changed", sandbox)
+            case events.StepEnded() if sandbox.on_step_ended(event.index):
+                self._tell("changed", sandbox)
             case events.Emptied():
                 sandbox.on_emptied(event.time)
             case events.Ended():
@@ -171,6 +179,8 @@ class Fleet:
         before = kills.total(sandbox.kills)
         if sandbox.on_kills(seen) and sandbox.uid in self.live:
             self._tell("oom_kill" if kills.total(seen) > before else "changed", sandbox)
+            if sandbox.emptied is None and sandbox.on_findings(sandbox.findings()):
+                self._tell("finding", sandbox)
 
     def _conclude(self, sandbox: Sandbox) -> None:
         if sandbox.phase is Phase.UNNAMED or not sandbox.on_conclusion():

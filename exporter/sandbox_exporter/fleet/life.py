@@ -9,12 +9,26 @@ from sandbox_exporter.analysis.span import Span, between, birth, throttled_betwe
 from sandbox_exporter.model import UNLIMITED, Sample, Size, Usage, finite
 
 N = TypeVar("N", int, float)
+_ASLEEP_CORES = 0.01
 
 
 class Life:
     __slots__ = (
-        "_last_unreadable", "_need_at_most", "before", "cache_peak", "cpu_peak", "cpu_seconds", "known",
-        "need_at_least", "pids_peak", "sampled_peak", "started", "swap_peak", "throttled_seconds", "unreclaimable_peak",
+        "_last_unreadable",
+        "_need_at_most",
+        "active_at",
+        "before",
+        "cache_peak",
+        "cpu_peak",
+        "cpu_seconds",
+        "known",
+        "need_at_least",
+        "pids_peak",
+        "sampled_peak",
+        "started",
+        "swap_peak",
+        "throttled_seconds",
+        "unreclaimable_peak",
     )  # fmt: skip
 
     def __init__(self, first: Sample, started: float, before: Sample | None = None) -> None:
@@ -24,6 +38,7 @@ class Life:
         self.cpu_seconds: float | None = None
         self.throttled_seconds: float | None = None
         self.cpu_peak: float | None = None
+        self.active_at = first.at  # the end of the last second in which it did any real work
         self.sampled_peak: int | None = None
         self.unreclaimable_peak: int | None = None
         self.cache_peak: int | None = None
@@ -67,7 +82,9 @@ class Life:
             self.known = sample
         self._last_unreadable = sample.unreadable
 
-    def on_second(self, cores: float) -> None:
+    def on_second(self, cores: float, now: float) -> None:
+        if cores > _ASLEEP_CORES or self.known.frozen:
+            self.active_at = now
         self.cpu_peak = max(self.cpu_peak or 0, min(cores, self.known.cpu_capacity or cores))
 
     def on_recovered(self, cpu_seconds: float) -> None:

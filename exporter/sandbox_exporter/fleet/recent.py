@@ -6,11 +6,14 @@ from array import array
 from msgspec.structs import replace
 
 from sandbox_exporter.analysis import autoscale
+from sandbox_exporter.analysis.findings import is_strained
 from sandbox_exporter.analysis.snapshot import percent
 from sandbox_exporter.analysis.span import between
 from sandbox_exporter.config import Config
+from sandbox_exporter.fleet.growth import Growth
 from sandbox_exporter.fleet.history import History
 from sandbox_exporter.model import UNLIMITED, Sample, Signal
+from sandbox_exporter.model.sample import is_near_limit
 
 ABOUT_A_SECOND = 0.9
 _LONGEST_HISTORY = 3600
@@ -18,16 +21,9 @@ _LONGEST_HISTORY = 3600
 
 class Recent:
     __slots__ = (
-        "_cpu_pct",
-        "_held_back_ticks",
-        "_idle_ticks",
-        "_memory_pct",
-        "_thresholds",
-        "_ticked",
-        "history",
-        "signal",
-        "since",
-    )
+        "_cpu_pct", "_held_back_ticks", "_idle_ticks", "_memory_pct", "_thresholds", "_ticked", "growth", "history",
+        "is_strained", "signal", "since",
+    )  # fmt: skip
 
     def __init__(self, first: Sample, config: Config) -> None:
         window = min(math.ceil(config.thresholds.findings_window), _LONGEST_HISTORY)
@@ -35,6 +31,8 @@ class Recent:
         self.since = first.at
         self.signal: Signal | None = None
         self._thresholds = config.thresholds
+        self.growth: Growth | None = None  # only near its limit
+        self.is_strained = True  # in its last second, in some way that may make a finding
         self._ticked = first
         self._idle_ticks = self._held_back_ticks = 0
         self._cpu_pct, self._memory_pct = array("d"), array("d")
@@ -59,6 +57,7 @@ class Recent:
             self._ticked, self.history.idle_until = sample, now
             self._idle_ticks += 1
             if self._idle_ticks > window + 1:
+                self.growth, self.is_strained = None, False
                 return None
         else:
             self._ticked, self._idle_ticks = sample, 0
@@ -69,6 +68,11 @@ class Recent:
             cores = span.cores
             if autoscale.is_held_back(span, self._thresholds):
                 self._held_back_ticks = window
+            self.is_strained = is_strained(sample, span, self._thresholds)
+        if self._idle_ticks == 0 or self.growth:
+            self.growth = (self.growth or Growth()) if is_near_limit(sample) else None
+        if self.growth:
+            self.growth.add(now, sample.memory_unreclaimable or 0)
         room = sample.memory_capacity and min(sample.memory_capacity, sample.memory_high or UNLIMITED)
         cpu, memory = percent(cores, sample.cpu_capacity), percent(sample.memory_unreclaimable, room)
         if cpu is None or memory is None or sample.cpu_usage is None:

@@ -10,16 +10,22 @@ from sandbox_exporter.analysis.findings import findings
 from sandbox_exporter.analysis.findings.observed import Observed
 from sandbox_exporter.analysis.snapshot import IncompleteReading, snapshot
 from sandbox_exporter.analysis.span import Span, between
+from sandbox_exporter.analysis.step_summary import summary
 from sandbox_exporter.analysis.verdict import judge, with_verdict
 from sandbox_exporter.clock import to_iso
 from sandbox_exporter.config import Config
 from sandbox_exporter.fleet.life import Life
+from sandbox_exporter.fleet.programs import Programs
 from sandbox_exporter.fleet.recent import ABOUT_A_SECOND, Recent
-from sandbox_exporter.model import Finding, Identity, Kill, Record, Sample, Signal, Snapshot
-from sandbox_exporter.model.events import Appeared, Ended, Named, Reported, RuntimeSaid, Tally
+from sandbox_exporter.fleet.steps import NO_STEPS, OpenStep, Steps
+from sandbox_exporter.model import Finding, Identity, Kill, Record, Sample, Signal, Snapshot, Step, finite
+from sandbox_exporter.model.events import Appeared, Ended, Named, Reported, Resumed, RuntimeSaid, StepStart, Tally
 from sandbox_exporter.model.evidence import Evidence, Verdict
+from sandbox_exporter.model.processes import ProcessList
 
 _SIGNAL_VALUES = {"up": 1, "hold": 0, "down": -1, None: None}
+_REVIEW_SECONDS = 10
+_NONE: frozenset[str] = frozenset()
 _LATER = " The runtime said later: "
 
 
@@ -32,8 +38,9 @@ class Phase(enum.Enum):
 
 class Sandbox:
     __slots__ = (
-        "_config", "_end", "_named", "_reported", "_said", "cgroup_key", "emptied", "final", "identity", "is_baseline",
-        "is_resumed", "kills", "latest", "life", "node", "phase", "recent", "revision", "series", "started_at", "uid",
+        "_config", "_end", "_kill_steps", "_named", "_reported", "_review_due", "_said", "cgroup_key", "emptied",
+        "final", "identity", "is_baseline", "is_resumed", "kills", "latest", "life", "node", "phase", "programs",
+        "recent", "revision", "series", "started_at", "steps", "uid", "warnings",
     )  # fmt: skip
 
     def __init__(self, event: Appeared, config: Config, node: str) -> None:
@@ -62,8 +69,31 @@ class Sandbox:
         self._end: Ended | None = None
         self._said: RuntimeSaid | None = None
         self._reported: Record | None = None
+        self.programs: Programs | None = None
+        self.steps = NO_STEPS
+        self.warnings = _NONE  # the ids of its findings above `info`, as of their last review
+        self._review_due = first.at + 1
+        self._kill_steps: dict[int, int] | None = None  # each kill's step, by the number of kills before it
         if event.resumed:
-            self.life.on_other_readings(event.resumed.record.usage)
+            self._resume(event.resumed)
+
+    def _resume(self, resumed: Resumed) -> None:
+        record = resumed.record
+        self.life.on_other_readings(record.usage)
+        self.on_findings(record.findings)
+        self.programs = Programs(record.processes) if record.processes else None
+        self.steps = Steps(record.steps) if record.steps else NO_STEPS
+        self._kill_steps = {
+            seen.total - seen.count: kill.step
+            for seen, kill in zip(self.kills, record.kills, strict=False)
+            if kill.step
+        }
+        so_far = {step.index: step for step in record.steps}
+        for start in resumed.open_steps:
+            step = self.steps.on_began(start, None)
+            step.life.on_sample(self.latest)
+            step.life.on_other_readings(so_far[start.index].usage)
+            step.programs = Programs(so_far[start.index].processes)
 
     def on_sample(self, sample: Sample) -> None:
         if sample.at >= self.latest.at and self._end is None:
@@ -76,6 +106,8 @@ class Sandbox:
                 self.recent = Recent(sample, self._config)  # no rate can be taken from the readings before this one
             self.latest = sample
             self.life.on_sample(sample)
+            if self.steps.open:
+                self.steps.on_sample(sample)
 
     def on_tick(self, now: float) -> None:
         recent, sample = self.recent, self.life.known
@@ -85,7 +117,9 @@ class Sandbox:
             # A supervisor's readings are not in step with our seconds.
             cores = recent.on_tick(sample, sample.at if self._reported else now)
             if cores is not None:
-                self.life.on_second(cores)
+                self.life.on_second(cores, now)
+                for step in self.steps.open.values():
+                    step.life.on_second(cores, now)
 
     def on_named(self, event: Named) -> bool:
         """Whether the name is new."""
@@ -103,13 +137,63 @@ class Sandbox:
 
     def on_kills(self, seen: kills.Kills) -> bool:
         """Whether that is more than was known."""
-        is_more = (kills.total(seen), kills.outlived_total(seen)) > (
-            kills.total(self.kills),
-            kills.outlived_total(self.kills),
+        if self.final or kills.knowledge(seen) <= kills.knowledge(self.kills):
+            return False
+        for kill in seen if self.steps.open else ():
+            if kill.total > kills.total(self.kills) and (index := self.steps.index_at(kill.total)):
+                self._kill_steps = {kill.total - kill.count: index} | dict(
+                    list((self._kill_steps or {}).items())[: kills.MOST_KEPT]
+                )
+        self.kills = seen
+        return True
+
+    def on_processes(self, found: ProcessList) -> None:
+        if self._end is None:
+            self.programs, self._review_due = (
+                self.programs or Programs(),
+                self._review_due * (not (found.zombies or found.mounts)),
+            )
+            for programs in (self.programs, *(step.programs for step in self.steps.open.values())):
+                programs.on_list(found)
+
+    def on_step_began(self, index: int, name: str) -> bool:
+        if self.emptied is not None or index < self.steps.next_index:
+            return False
+        self.steps = Steps() if self.steps is NO_STEPS else self.steps
+        self.steps.on_began(
+            StepStart(index, name, self.life.known, kills.total(self.kills)),
+            self.programs.latest if self.programs else None,
         )
-        if is_more and not self.final:
-            self.kills = seen
-        return is_more and not self.final
+        return True
+
+    def on_step_ended(self, index: int) -> bool:
+        """A step that is open when the sandbox empties ends with its verdict."""
+        if self.emptied is None and (step := self.steps.open.get(index)):
+            self.steps.on_ended(self._step(step, has_ended=True))
+            return True
+        return False
+
+    def on_findings(self, found: tuple[Finding, ...]) -> bool:
+        """Gives whether a warning or worse has begun."""
+        earlier, self.warnings = self.warnings, frozenset(each.id for each in found if each.severity != "info") or _NONE
+        return not self.warnings <= earlier
+
+    def on_review(self, now: float) -> bool:
+        """Whether its findings may have changed, and it is time to make them again. That is too dear for every tick."""
+        recent, listed = self.recent, self.programs.latest if self.programs else None
+        if recent is None or self.emptied is not None:
+            return False
+        if now < self._review_due and not (
+            recent.growth and (recent.growth.bytes_per_second or "oom_imminent" in self.warnings)
+        ):
+            return False
+        is_idle = now - self.life.active_at > self._config.thresholds.idle_after
+        if self.warnings == {"idle"} and is_idle:
+            return False
+        if recent.is_strained or self.warnings or is_idle or (listed and (listed.zombies or listed.mounts)):
+            self._review_due = now + _REVIEW_SECONDS
+            return True
+        return False
 
     def on_emptied(self, time: float | None) -> None:
         if self._end is None and not self.final:
@@ -121,7 +205,8 @@ class Sandbox:
         if self._end is None:
             if event.last:
                 self.on_sample(event.last)
-            self.life.on_recovered(event.recovered_cpu_seconds)
+            for life in (self.life, *(step.life for step in self.steps.open.values())):
+                life.on_recovered(event.recovered_cpu_seconds)
             self.on_emptied(max(event.time, self.life.started))
             self._end = event
 
@@ -139,6 +224,7 @@ class Sandbox:
             self.on_sample(event.latest)
             self.life.on_reported(event.record.usage)
             self._reported = event.record
+            self.programs = Programs(event.record.processes) if event.record.processes else None
 
     def on_changed(self) -> None:
         """Its record is about to be shown or stored in a new form."""
@@ -153,7 +239,16 @@ class Sandbox:
         """Makes its record final if the evidence is all in, or amends it. Gives whether the record has changed."""
         if self._reported and self._reported.reason and not self.final:
             self.emptied = self.life.started + (self._reported.lifetime or 0)
-            self.final, self.phase = self._reported, Phase.ENDED
+            reported = self._reported
+            self._end_steps(
+                Verdict(
+                    reason=self._reported.reason,
+                    source="supervisor",
+                    message=reported.message or "",
+                    cause=reported.cause,
+                )
+            )
+            self.final, self.phase = self._with_steps(reported), Phase.ENDED
             return True
         if self._end is None or self._said is None:
             return False
@@ -165,6 +260,7 @@ class Sandbox:
             return False
         self.emptied = evidence.ended
         self.kills = tuple(replace(kill, outlived=kill.total <= verdict.outlived_kills) for kill in self.kills)
+        self._end_steps(verdict)
         record = self._record(self.life.span(), verdict=verdict)
         self.final, self.phase = with_verdict(record, verdict, self.ended_at or self.started_at), Phase.ENDED
         return True
@@ -199,11 +295,14 @@ class Sandbox:
         if self.final:
             return self.final
         if self._reported:
-            return replace(self._reported, findings=self.findings())
+            return replace(self._with_steps(self._reported), findings=self.findings())
         return self._record(self.life.span(), recent=not whole_life)
 
+    def step(self, index: int) -> Step | None:
+        return self._step(self.steps.open[index]) if index in self.steps.open else self.steps.ended.get(index)
+
     def findings(self) -> tuple[Finding, ...]:
-        return self.final.findings if self.final else self._findings(None, self._kill_records(), recent=True)
+        return self.final.findings if self.final else self._recent_findings(self._kill_records())
 
     def snapshot(self, wall_offset: float, *, earlier: Sample | None = None) -> Snapshot:
         """As of the last reading or tick, with rates since `earlier` or over a second. Raises IncompleteReading."""
@@ -281,45 +380,112 @@ class Sandbox:
         self.final = amended
         return amended != final
 
-    def _kill_records(self) -> tuple[Kill, ...]:
+    def _kill_records(self, after: int = 0) -> tuple[Kill, ...]:
+        """Of the kills beyond that many."""
         return tuple(
             Kill(
                 at=to_iso(self._wall(min(each.at, self.emptied or each.at))),
                 cause=each.cause,
-                count=each.count,
+                step=self._kill_steps.get(each.total - each.count) if self._kill_steps else None,
+                process=each.process,
+                count=min(each.count, each.total - after),
                 outlived=each.outlived,
                 neighbours=each.neighbours,
             )
             for each in self.kills
+            if each.total > after
         )
 
-    def _findings(
-        self, whole: Span | None, killed: tuple[Kill, ...], *, recent: bool, verdict: Verdict | None = None
-    ) -> tuple[Finding, ...]:
-        life, thresholds = self.life, self._config.thresholds
-        sample, held, swap, span = life.known, life.unreclaimable_peak, life.swap_peak, None
-        if recent and self.recent:
-            sample = self.recent.as_of_now(sample)
-            since, held = sample.at - thresholds.findings_window, sample.memory_unreclaimable
-            if since >= self.recent.since or self.is_baseline or self.is_resumed:
-                earlier = self.recent.history.at(since)
-                span, swap = between(earlier, sample), max(earlier.memory_swap or 0, sample.memory_swap or 0)
-        seen = Observed(
-            sample,
-            span or whole or life.span(),
+    def _observed(
+        self, life: Life, span: Span, programs: Programs | None, killed: tuple[Kill, ...], verdict: Verdict | None
+    ) -> Observed:
+        """Over the whole of the sandbox's life, or of a step's."""
+        now = self.emptied or (self.recent.as_of_now(life.known) if self.recent else life.known).at
+        return Observed(
+            life.known,
+            span,
             life.memory_peak,
-            held,
-            swap,
+            life.unreclaimable_peak,
+            life.swap_peak,
             killed,
             kills.outlived_total(self.kills),
             verdict,
+            self.kills[-1] if killed else None,
+            programs.kept if programs else (),
+            programs.latest if programs else None,
+            now - max(self.life.active_at, life.started),
+        )
+
+    def _recent_findings(self, killed: tuple[Kill, ...]) -> tuple[Finding, ...]:
+        life, recent, thresholds = self.life, self.recent, self._config.thresholds
+        if recent is None:
+            return findings(self._observed(life, life.span(), self.programs, killed, None), thresholds)
+        sample, swap = recent.as_of_now(life.known), life.swap_peak
+        since = sample.at - thresholds.findings_window
+        if since >= recent.since or self.is_baseline or self.is_resumed:
+            earlier = recent.history.at(since)
+            span, swap = between(earlier, sample), max(earlier.memory_swap or 0, sample.memory_swap or 0)
+        else:
+            span = life.span()
+        growth = recent.growth.bytes_per_second if recent.growth and self.emptied is None else None
+        seen = self._observed(life, span, self.programs, killed, None)
+        seen = replace(
+            seen,
+            sample=sample,
+            unreclaimable_peak=sample.memory_unreclaimable,
+            swap_peak=swap,
+            growth=growth,
+            is_live=True,
         )
         return findings(seen, thresholds)
+
+    def _step(self, step: OpenStep, *, has_ended: bool = False, verdict: Verdict | None = None) -> Step:
+        life, start, killed = step.life, step.start, self._kill_records(step.start.kills_before)
+        until = max(self.emptied or life.known.at, life.started)
+        count = sum(kill.count for kill in killed)
+        usage = life.usage(span := life.span(), until=until, oom_kills=self.oom_kills and count, exact=self.exact)
+        limit = finite(life.known.memory_limit)
+        if limit and usage.memory_peak_sampled and any(kill.cause == "memory_limit" for kill in killed):
+            usage = replace(usage, memory_peak_bytes=int(limit), memory_peak_sampled=False)
+        if not verdict:  # the sandbox is still there at the end of the step
+            killed = tuple(replace(kill, outlived=kill.outlived or has_ended) for kill in killed)
+        seen = self._observed(life, span, step.programs, killed, verdict)
+        seen = replace(
+            seen,
+            memory_peak=usage.memory_peak_bytes,
+            outlived_kills=sum(kill.count for kill in killed if kill.outlived),
+        )
+        made = Step(
+            index=start.index,
+            name=start.name,
+            started_at=to_iso(self._wall(life.started)),
+            ended_at=to_iso(self._wall(until)) if has_ended else None,
+            usage=usage,
+            kills=killed,
+            processes=step.programs.kept,
+            findings=findings(seen, self._config.thresholds),
+        )
+        return replace(made, summary=summary(made, until - life.started, limit, verdict)) if has_ended else made
+
+    def _end_steps(self, verdict: Verdict) -> None:
+        for step in list(self.steps.open.values()):
+            self.steps.on_ended(self._step(step, has_ended=True, verdict=verdict))
+
+    def _with_steps(self, reported: Record) -> Record:
+        """Its supervisor knows nothing of them."""
+        if self.steps is NO_STEPS:
+            return reported
+        return replace(reported, steps=self.steps.all(self._step), kills=self._kill_records())
 
     def _record(self, whole: Span, *, recent: bool = False, verdict: Verdict | None = None) -> Record:
         life, killed = self.life, self._kill_records()
         until = self.emptied or (self.recent.as_of_now(life.known) if self.recent else life.known).at
         identity = self.identity or Identity(id="")
+        found = (
+            self._recent_findings(killed)
+            if recent
+            else findings(self._observed(life, whole, self.programs, killed, verdict), self._config.thresholds)
+        )
         return Record(
             id=identity.id,
             uid=self.uid,
@@ -337,7 +503,9 @@ class Sandbox:
             ),
             usage=life.usage(whole, until=until, oom_kills=self.oom_kills, exact=self.exact),
             kills=killed,
-            findings=self._findings(whole, killed, recent=recent, verdict=verdict),
+            processes=self.programs.kept if self.programs else (),
+            steps=() if self.steps is NO_STEPS else self.steps.all(self._step),
+            findings=found,
         )
 
 

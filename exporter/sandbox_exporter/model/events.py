@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from sandbox_exporter.model.evidence import KillSeen, Statement
 from sandbox_exporter.model.identity import Identity
+from sandbox_exporter.model.processes import ProcessList
 from sandbox_exporter.model.record import Record
 from sandbox_exporter.model.sample import Sample
 
@@ -24,12 +25,22 @@ class Tally(NamedTuple):
     outlived_kills: int = 0
 
 
+class StepStart(Struct, frozen=True):
+    """Where an open step began."""
+
+    index: int
+    name: str
+    first: Sample
+    kills_before: int
+
+
 class Resumed(Struct, frozen=True):
     """What an earlier exporter knew of a run."""
 
     record: Record
     counted: Tally  # what was in its totals
     is_complete: bool  # it stopped in good order, so it counted nothing after this
+    open_steps: tuple[StepStart, ...] = ()
 
 
 class Appeared(Struct, frozen=True, kw_only=True):
@@ -54,6 +65,24 @@ class Named(Struct, frozen=True):
 class KillsSeen(Struct, frozen=True):
     uid: str
     kills: tuple[KillSeen, ...]
+
+
+class ProcessesSeen(Struct, frozen=True):
+    uid: str
+    processes: ProcessList
+
+
+class StepBegan(Struct, frozen=True):
+    """At the sandbox's latest reading."""
+
+    uid: str
+    index: int
+    name: str
+
+
+class StepEnded(Struct, frozen=True):
+    uid: str
+    index: int
 
 
 class Emptied(Struct, frozen=True):
@@ -117,5 +146,19 @@ class Unattributed(Struct, frozen=True):
     kills: int
 
 
-RunEvent = Appeared | Named | KillsSeen | Emptied | Ended | RuntimeSaid | Reported | SaveDue | Closed | Deleted
+RunEvent = (
+    Appeared
+    | Named
+    | KillsSeen
+    | ProcessesSeen
+    | StepBegan
+    | StepEnded
+    | Emptied
+    | Ended
+    | RuntimeSaid
+    | Reported
+    | SaveDue
+    | Closed
+    | Deleted
+)
 Event = RunEvent | Unattributed

@@ -4,7 +4,8 @@ import math
 
 from msgspec import Struct
 
-from sandbox_exporter.model.record import Cause, Neighbour, Reason, ReasonSource
+from sandbox_exporter.model.processes import Hidden
+from sandbox_exporter.model.record import Cause, Neighbour, Process, Reason, ReasonSource
 from sandbox_exporter.model.sample import KillCause
 
 
@@ -19,6 +20,9 @@ class KillSeen(Struct, frozen=True, kw_only=True):
     cause: KillCause | None = None
     outlived: bool = False
     neighbours: tuple[Neighbour, ...] = ()
+    process: Process | None = None
+    hidden: Hidden | None = None
+    is_unlogged: bool = False  # we may not read the kernel log
 
 
 class Stop(Struct, frozen=True, kw_only=True):

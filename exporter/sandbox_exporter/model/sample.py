@@ -92,6 +92,17 @@ class Sample(Struct, frozen=True, array_like=True, gc=False):
     disk_available: int | None = None
 
 
+def room_left(sample: Sample) -> float:
+    """How much more memory it can hold before a limit or the host runs out."""
+    of_capacity = (sample.memory_capacity or UNLIMITED) - (sample.memory_unreclaimable or 0)
+    return max(min(UNLIMITED if sample.memory_headroom is None else sample.memory_headroom, of_capacity), 0)
+
+
+def is_near_limit(sample: Sample) -> bool:
+    """Whether it holds a third of what it may."""
+    return 2 * (sample.memory_unreclaimable or 0) > room_left(sample)
+
+
 def by_name(sample: Sample) -> dict[str, Any]:
     """For storing, so that a release with other fields can read it."""
     return {name: value for name, value in asdict(sample).items() if value is not None}

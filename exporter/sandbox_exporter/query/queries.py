@@ -9,15 +9,21 @@ from sandbox_exporter.analysis.snapshot import LEAST_SPAN_SECONDS
 from sandbox_exporter.clock import Clock
 from sandbox_exporter.fleet.fleet import Fleet
 from sandbox_exporter.fleet.sandbox import Sandbox
-from sandbox_exporter.model import Record, Snapshot
+from sandbox_exporter.model import Program, Record, Snapshot, Step
 from sandbox_exporter.model.events import Deleted
 from sandbox_exporter.query.caller import Caller
 from sandbox_exporter.query.event_log import EventLog
 from sandbox_exporter.query.stored import Found, StoredQueries
 from sandbox_exporter.store.base import Page, Selection
+from sandbox_exporter.store.histories import unpack_history
 from sandbox_exporter.store.server_store import ServerStore
 from sandbox_exporter.watch.sampler import Sampler
 
+_MOST_PROGRAMS = 100
+_WHY_HIDDEN = {
+    "namespace": "that sandbox's processes cannot be seen; run the exporter in the host's PID namespace",
+    "isolated": "that sandbox has a kernel of its own, as under gVisor or Kata, so the host cannot see its processes",
+}
 _SECOND_READING_SECONDS = 0.6  # a supervisor publishes one within this
 
 
@@ -41,6 +47,10 @@ class Node(NamedTuple):
 
 
 class HasEnded(Exception):
+    pass
+
+
+class CannotSee(Exception):
     pass
 
 
@@ -122,8 +132,31 @@ class Queries(StoredQueries):
         """Inside, it is read first on every tick."""
         return self._node.sampler.streaming(sandbox.uid)
 
-    def history(self, found: Found) -> list[Snapshot]:
-        return found.sandbox.history(self._node.wall_offset) if found.sandbox else []
+    async def history(self, found: Found) -> list[Snapshot]:
+        recent = found.sandbox.history(self._node.wall_offset) if found.sandbox else []
+        return recent or await self.stored_history(found.record)
+
+    async def stored_history(self, record: Record) -> list[Snapshot]:
+        """The last two minutes of one that ended in trouble."""
+        return unpack_history(
+            next(filter(None, await self._node.store.call(lambda store: store.history(record.uid))), None)
+        )
+
+    def view_of_step(self, step: Step) -> Step:
+        return self._caller.part(step)
+
+    def processes(self, sandbox: Sandbox) -> list[Program]:
+        """Now, the largest first. Raises HasEnded or CannotSee."""
+        self._node.sampler.refresh(sandbox.uid)
+        follower = self._node.sampler.follower(sandbox.uid)
+        if sandbox.emptied is not None:
+            raise HasEnded
+        if follower is None or follower.inspector is None:
+            raise CannotSee("this exporter does not read that sandbox's processes; its record has those that are known")
+        found = follower.inspector.programs_now(follower.latest)
+        if isinstance(found, str):
+            raise CannotSee(_WHY_HIDDEN[found])
+        return found[:_MOST_PROGRAMS]
 
     async def output(self, record: Record) -> bytes:
         return await self._node.store.on_disk(lambda disk: disk.output(record.uid)) or b""

@@ -22,6 +22,7 @@ class Entry(NamedTuple):
     lease: str | None = None  # held by the process that will write its end
     cgroup: str | None = None
     state: bytes | None = None  # the writer's own, while it runs
+    history: bytes | None = None  # see `histories`. None leaves a stored one as it is
 
 
 class Selection(NamedTuple):

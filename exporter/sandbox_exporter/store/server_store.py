@@ -69,10 +69,13 @@ class ServerStore:
     def damaged_records(self) -> int:
         return len(self._disk.damaged) if self._disk else 0
 
-    def save(self, record: Record, cgroup: str | None, state: bytes | None = None) -> None:
+    def save(
+        self, record: Record, cgroup: str | None, state: bytes | None = None, history: bytes | None = None
+    ) -> None:
         with self._lock:
             first = not self._queued
-            self._queued[record.uid] = Entry(record, max(self._clocks()), self._lease_name, cgroup, state)
+            history = history or (queued.history if (queued := self._queued.get(record.uid)) else None)
+            self._queued[record.uid] = Entry(record, max(self._clocks()), self._lease_name, cgroup, state, history)
         if first:
             # After this turn of the loop, so that a burst is one transaction.
             asyncio.get_running_loop().call_soon(self._wake)

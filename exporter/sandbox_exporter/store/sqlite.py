@@ -90,16 +90,23 @@ class SqliteStore:
         return self._pragma("data_version") != self._version_at_opening
 
     def save(self, entries: Iterable[Entry]) -> None:
+        entries = list(entries)
         rows = [
             (
                 *(record.uid, record.revision, record.task, record.id, record.source.pod, record.source.container_id),
                 *(record.owner, record.workload, record.phase, record.reason, record.cause, record.node, *rest),
                 _encode(record).decode(),
             )
-            for record, *rest in entries
+            for record, *rest, _ in entries
         ]
         with self.transaction():
             self._db.executemany(_SAVE, rows)
+            histories = [(each.history, each.record.uid) for each in entries if each.history]
+            self._db.executemany("INSERT OR REPLACE INTO histories SELECT uid, ? FROM records WHERE uid = ?", histories)
+
+    def history(self, uid: str) -> bytes | None:
+        row = self._db.execute("SELECT history FROM histories WHERE uid = ?", (uid,)).fetchone()
+        return bytes(row[0]) if row else None
 
     def save_output(self, uid: str, output: bytes) -> None:
         self._db.execute("INSERT OR REPLACE INTO outputs VALUES (?, ?)", (uid, output))
@@ -188,7 +195,10 @@ class SqliteStore:
 
     def entries(self, condition: str = "1", values: tuple[object, ...] = ()) -> list[Entry]:
         query = f"{_ROW}, written_at, lease, cgroup, state FROM records WHERE {condition}"
-        return [Entry(record, *row[4:]) for record, row in self._read(query, values, own=True)]
+        return [
+            Entry(record, *row[4:])._replace(history=self.history(record.uid) if record.reason else None)
+            for record, row in self._read(query, values, own=True)
+        ]
 
     def unended(self) -> list[Entry]:
         return self.entries("phase != 'terminated'")

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 
 from sandbox_exporter.errors import UserError
+from sandbox_exporter.inspector import Inspection, Inspector
 from sandbox_exporter.model import Sample, Size
 from sandbox_exporter.sources import procfs
 from sandbox_exporter.sources.base import Gone
@@ -25,7 +26,10 @@ class OwnCgroup:
         self.enclosing_cgroup = os.path.dirname(self.path)
         cpus, memory = len(os.sched_getaffinity(0)), procfs.host_memory("/proc")
         tree = Tree(place.mount, host_cpus=cpus, host_memory=memory, budget=Descriptors(_HELD_DESCRIPTORS))
-        self._source = tree.open(self.path)
+        self._source, self._root = tree.open(self.path), place.mount
+
+    def inspector(self, inspection: Inspection) -> Inspector:
+        return Inspector(inspection, self.path, root=self._root)
 
     def read(self, now: float) -> Sample | None:
         """None where somebody else has removed it."""

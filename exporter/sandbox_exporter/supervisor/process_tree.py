@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from sandbox_exporter.errors import UserError
+from sandbox_exporter.inspector import Inspection, Inspector
 from sandbox_exporter.model import SIGKILL_EXIT_CODE, UNLIMITED, Sample
 from sandbox_exporter.sources import procfs
 from sandbox_exporter.sources.base import Gone
@@ -35,6 +36,9 @@ class ProcessTree:
         # The kernel gives nobody the time of a child whose parent ignores SIGCHLD, so each one's own is kept too.
         self._own_seconds: dict[int, float] = {}
         self._seconds_of_gone = 0.0
+
+    def inspector(self, inspection: Inspection) -> Inspector:
+        return Inspector(inspection, None, pids_of=lambda: descendants(self.reaper) if self.reaper else [])
 
     def read(self, now: float) -> Sample:
         if not self._outer or now - self._outer[-1].at >= 1:

@@ -75,11 +75,11 @@ class RunStore:
         with contextlib.suppress(OSError):
             self._folder.publish(progress)
 
-    def announce(self, progress: Progress) -> None:
+    def announce(self, progress: Progress, history: bytes | None = None) -> None:
         """A change that `serve` must hear of at once."""
         if database := self._tail and self._database:
             with self._guarded(), self._in_turn(), database.transaction():
-                self._write(database, progress)
+                self._write(database, progress, history)
                 if progress.record.reason:
                     self._write_output(database, progress.record)
                     self._prune(database)
@@ -132,8 +132,8 @@ class RunStore:
             if is_run(entry.record) and entry.record.owner == owner and is_held(self._runs.state_dir, entry.lease)
         ]
 
-    def _write(self, database: SqliteStore, progress: Progress) -> None:
-        database.save([Entry(progress.record, time.time(), self._folder.id)])
+    def _write(self, database: SqliteStore, progress: Progress, history: bytes | None = None) -> None:
+        database.save([Entry(progress.record, time.time(), self._folder.id, history=history)])
         database.save_progress(progress.record.uid, pack(progress))
 
     def _write_output(self, database: SqliteStore, record: Record) -> None:

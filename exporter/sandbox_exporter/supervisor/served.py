@@ -61,6 +61,9 @@ class _ServedRun:
     def cpu_changed(self) -> bool:
         return True
 
+    def follower(self) -> None:
+        return None
+
     def memory_now(self) -> int | None:
         return self.progress.latest.memory_unreclaimable
 

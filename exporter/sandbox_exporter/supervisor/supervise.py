@@ -15,10 +15,12 @@ from sandbox_exporter.analysis.threads import needs_caps, thread_caps
 from sandbox_exporter.config import Config
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.follower import SoleFollower
+from sandbox_exporter.inspector import Inspection
 from sandbox_exporter.model import Identity, Record, Size
 from sandbox_exporter.model.identity import new_uid
 from sandbox_exporter.sources.files import read_optional
 from sandbox_exporter.sources.procfs import host_cpus
+from sandbox_exporter.store.histories import ended_in_trouble, pack_history
 from sandbox_exporter.supervisor import cgroup
 from sandbox_exporter.supervisor.backend import OwnCgroup, choose_backend, inodes_from
 from sandbox_exporter.supervisor.folder import Progress, RunFolder, Runs
@@ -83,7 +85,7 @@ def supervise(job: Job, config: Config, state_dir: str, *, on_start: Callable[[]
             outcome = run.attend(reaper, streams, heeded)
             progress, exit_code = run.conclude(outcome)
         drained = streams.drain(_SLOW_READER_SECONDS)
-        run_store.announce(progress)
+        run_store.announce(progress, run.history() if ended_in_trouble(progress.record) else None)
         record_file.append(progress.record)
         while not drained and not heeded.intersection(FORWARDED, signal.sigpending()):
             if drained := streams.drain(_SLOW_READER_SECONDS):
@@ -212,12 +214,18 @@ class _Run:
             record, self._first, follower.latest, follower.sandbox.kills, self._enclosing_cgroups, enclosing_run
         )
 
+    def history(self) -> bytes | None:
+        return pack_history(self._follower.sandbox.history(self._follower.wall_offset))
+
     def _begin(self) -> None:
         first = self._backend.read(time.monotonic())
         if first is None:
             raise UserError(f"the cgroup {self._cgroup} was removed as soon as it was made; try again")
         self._first = first
-        self._follower = SoleFollower(self._job.identity, first, self._config, node=self._job.node, uid=self._uid)
+        inspector = self._backend.inspector(Inspection(self._config))
+        self._follower = SoleFollower(
+            self._job.identity, first, self._config, node=self._job.node, uid=self._uid, inspector=inspector
+        )
 
     def _take_reading(self, now: float) -> None:
         follower, sample = self._follower, self._backend.read(now)

@@ -63,7 +63,7 @@ class Cgroups:
             source = self._equip(open_candidate(self._tree, path, inode, candidate))
         except Gone:
             source = None
-        place = Place(counters.key, path, candidate, pinned=self._pinned, ordinary=self._ordinary)
+        place = Place(counters.key, path, candidate, pinned=self._pinned, ordinary=self._ordinary, root=self._tree.root)
         counters.tracker = Tracker(source, place, self._context)
         counters.tracker.on_gone = counters.remove
         counters.tracker.start(with_exporter=self._is_starting)

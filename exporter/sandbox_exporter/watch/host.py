@@ -23,5 +23,8 @@ class HostReader:
     def cpu_changed(self) -> bool:
         return True
 
+    def follower(self) -> None:
+        return None
+
     def memory_now(self) -> int | None:
         return None

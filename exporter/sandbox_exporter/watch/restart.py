@@ -17,7 +17,7 @@ from sandbox_exporter.analysis import kills
 from sandbox_exporter.clock import Clock, from_iso
 from sandbox_exporter.fleet.fleet import Change
 from sandbox_exporter.model import UNLIMITED, Record, Sample
-from sandbox_exporter.model.events import Appeared, Resumed, Tally
+from sandbox_exporter.model.events import Appeared, Resumed, StepStart, Tally
 from sandbox_exporter.model.evidence import KillSeen
 from sandbox_exporter.model.sample import by_name, from_names
 from sandbox_exporter.store.base import Entry
@@ -33,6 +33,7 @@ class _State(Struct, omit_defaults=True):
     is_complete: bool = False
     before: dict[str, Any] | None = None
     kills: tuple[KillSeen, ...] = ()  # timed from its start
+    steps: tuple[tuple[int, str, dict[str, Any], int], ...] = ()  # where the open ones began
 
 
 def state_of(change: Change) -> bytes | None:
@@ -42,7 +43,9 @@ def state_of(change: Change) -> bytes | None:
     life = change.sandbox.life
     before = by_name(life.before) if life.before.at else None
     seen = tuple(replace(each, at=each.at - life.started) for each in change.sandbox.kills)
-    return _encode(_State(change.counted, change.is_last, before, seen))
+    starts = (step.start for step in change.sandbox.steps.open.values())
+    steps = tuple((each.index, each.name, by_name(each.first), each.kills_before) for each in starts)
+    return _encode(_State(change.counted, change.is_last, before, seen, steps))
 
 
 class EarlierRun(NamedTuple):
@@ -85,7 +88,12 @@ class EarlierRun(NamedTuple):
             started_at=started_at,
             before=self.before if first else None,
             kills=tuple(replace(each, at=each.at + started) for each in state.kills),
-            resumed=Resumed(record, state.counted, state.is_complete),
+            resumed=Resumed(
+                record,
+                state.counted,
+                state.is_complete,
+                tuple(StepStart(index, name, from_names(began), count) for index, name, began, count in state.steps),
+            ),
             cgroup_key=self.entry.cgroup,
         )
 

@@ -12,14 +12,18 @@ from sandbox_exporter.clock import Clock
 from sandbox_exporter.fleet.fleet import Fleet
 from sandbox_exporter.follower import Follower
 from sandbox_exporter.health import Health
+from sandbox_exporter.inspector import Inspection, Inspector
 from sandbox_exporter.model import Identity, KillCause, Neighbour, Sample
 from sandbox_exporter.model.events import Appeared, Emptied, Ended
 from sandbox_exporter.model.identity import new_uid
+from sandbox_exporter.model.sample import room_left
+from sandbox_exporter.sources.networks import Networks
 from sandbox_exporter.watch.layouts import Candidate
 from sandbox_exporter.watch.notifier import Notifier
 from sandbox_exporter.watch.restart import EarlierRun, Notes
 from sandbox_exporter.watch.sampler import Sampler
 
+_GROWING_SECONDS, _LAST_SECONDS, _SOONEST_SECONDS = 300, 2.5, 0.05  # of memory left, and between readings
 _NEIGHBOURS_NAMED = 3
 _NEIGHBOURS_READ = 200  # the largest at their last readings, and as many of the newest
 
@@ -44,6 +48,7 @@ class WatchContext:
         clock: Clock,
         *,
         boot_id: str,
+        inspection: Inspection,
     ) -> None:
         self.fleet = fleet
         self.notifier = notifier
@@ -52,6 +57,8 @@ class WatchContext:
         self.health = health
         self.clock = clock
         self.boot_id = boot_id
+        self.inspection = inspection
+        self.networks = Networks(inspection.files.proc)
         self.vanished: list[tuple[EarlierRun, Candidate | None]] = []  # found to have gone while the exporter starts
 
 
@@ -66,6 +73,7 @@ class WatchedRun(Follower):
         "is_baseline",
         "is_readable",
         "known_as",
+        "read_again_in",
         "split",
     )
 
@@ -77,6 +85,7 @@ class WatchedRun(Follower):
         *,
         created_at: float,
         known_as: Identity | None = None,
+        inspector: Inspector | None = None,
     ) -> None:
         self.candidate = candidate
         self.known_as = event.resumed.record.identity if event.resumed else known_as  # before any runtime has spoken
@@ -90,7 +99,8 @@ class WatchedRun(Follower):
             None  # ends this run and begins another in its cgroup, unless it has emptied
         )
         self._context = context
-        super().__init__(context.fleet, event)
+        self.read_again_in: float | None = None  # seconds, while its memory is about to run out
+        super().__init__(context.fleet, event, inspector)
 
     @classmethod
     def unread(cls, context: WatchContext, key: str, candidate: Candidate | None, started: float) -> "WatchedRun":
@@ -116,6 +126,17 @@ class WatchedRun(Follower):
     def is_sandbox(self) -> bool:
         return bool((sandbox := self.fleet.get(self.uid)) and sandbox.identity)
 
+    def on_moved(self, previous: Sample, sample: Sample) -> None:
+        """One that grows is read every second, and more often as its memory runs out."""
+        super().on_moved(previous, sample)
+        grew = (sample.memory_unreclaimable or 0) - (previous.memory_unreclaimable or 0)
+        if grew > 0 and previous.memory_unreclaimable is not None:
+            seconds_left = room_left(sample) / grew * (sample.at - previous.at)
+            if seconds_left < _GROWING_SECONDS:
+                self._context.sampler.attend(self.uid)
+            if seconds_left < _LAST_SECONDS:
+                self.read_again_in = max(seconds_left / 3, _SOONEST_SECONDS)
+
     def note_emptied(self, time: float | None) -> None:
         self.emptied = time
         self.fleet.apply(Emptied(self.uid, time))
@@ -126,7 +147,13 @@ class WatchedRun(Follower):
         sample = replace(
             self.latest, at=self.emptied or self.latest.at, oom_kills=so_far, kill_cause=cause, own_group_kills=0
         )
-        self.kills = kills.with_new_kills(self.kills, sample, None)
+        seen = kills.with_new_kills(self.kills, sample, None)
+        if self.inspector and seen is not self.kills and not self.awaits_survival:
+            seen = (
+                *seen[:-1],
+                self.inspector.with_logged_victim(self.inspector.with_victim(seen[-1], self.latest, sample), sample),
+            )
+        self.kills = seen
 
     def end(
         self,

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from sandbox_exporter.clock import Clock
 from sandbox_exporter.fleet.fleet import Fleet
+from sandbox_exporter.follower import Follower
 
 ATTENTION_SECONDS = 10.0
 _SLICE = 50  # sandboxes read between turns of the event loop, so that an end never waits for a whole pass
@@ -24,6 +25,9 @@ class Reader(Protocol):
 
     def memory_now(self) -> int | None:
         """Its unreclaimable memory, read with no other effect."""
+
+    def follower(self) -> Follower | None:
+        """What passes its readings on, where that is in this process."""
 
 
 class _Sampled:
@@ -81,6 +85,9 @@ class Sampler:
     def refresh(self, uid: str) -> None:
         if sampled := self._all.get(uid):
             sampled.reader.refresh(self._clock.monotonic())
+
+    def follower(self, uid: str) -> Follower | None:
+        return sampled.reader.follower() if (sampled := self._all.get(uid)) else None
 
     def memory_now(self, uid: str) -> int | None:
         return sampled.reader.memory_now() if (sampled := self._all.get(uid)) else None

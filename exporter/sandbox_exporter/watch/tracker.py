@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 from sandbox_exporter.analysis import kills
 from sandbox_exporter.analysis.span import growth
+from sandbox_exporter.inspector import Inspector
 from sandbox_exporter.model import Identity, Sample
 from sandbox_exporter.model.events import Appeared
 from sandbox_exporter.model.identity import new_uid
 from sandbox_exporter.sources.base import Gone, Source
 from sandbox_exporter.sources.cgroup2 import created_at
 from sandbox_exporter.sources.cgroup_files import peek
+from sandbox_exporter.sources.networks import SandboxNetwork
 from sandbox_exporter.watch.layouts import Candidate
 from sandbox_exporter.watch.notifier import APPEARED, CREATE, MODIFY, VANISHED, Watch
 from sandbox_exporter.watch.restart import EarlierRun
@@ -35,6 +37,7 @@ class Place(NamedTuple):
     ordinary: bool = False  # its files may be created and replaced
     started_at: float | None = None
     identity: Identity | None = None  # where there is no candidate to name
+    root: str | None = None  # of its tree
 
 
 class FinalCounts(NamedTuple):
@@ -47,8 +50,8 @@ class FinalCounts(NamedTuple):
 
 class Tracker:
     __slots__ = (
-        "_before", "_context", "_first_look", "_is_starting", "_latest", "_noise", "_place", "_source", "_timer",
-        "_unused", "_watches", "newest", "on_gone", "run",
+        "_before", "_context", "_first_look", "_is_starting", "_latest", "_network", "_noise", "_place",
+        "_source", "_timer", "_unused", "_watches", "newest", "on_gone", "run",
     )  # fmt: skip
 
     def __init__(self, source: Source | None, place: Place, context: WatchContext) -> None:
@@ -65,6 +68,7 @@ class Tracker:
         self._first_look = context.clock.monotonic()
         self._timer: asyncio.TimerHandle | None = None
         self._watches: dict[str, Watch | None] = {}
+        self._network: SandboxNetwork | None = None
         self._noise = (0.0, 0)  # since when, and how many notices
 
     def start(self, *, with_exporter: bool) -> None:
@@ -84,6 +88,8 @@ class Tracker:
             return
         if sample.unreadable:
             self._context.health.read_errors += 1
+        if self._network and self.run:
+            sample = self._with_network(self._network, self.run, sample)
         self._latest, run = sample, self.run
         if run is None:
             self._look_for_run(sample)
@@ -96,6 +102,27 @@ class Tracker:
             run.note_emptied(None)
         if run.awaits_survival and self._timer is None:
             self._later(kills.CHECK_SECONDS)
+        elif run.read_again_in and self._timer is None:
+            self._later(run.read_again_in)
+        run.read_again_in = None
+
+    def follower(self) -> WatchedRun | None:
+        return self.run
+
+    def _with_network(self, network: SandboxNetwork, run: WatchedRun, sample: Sample) -> Sample:
+        """A pod's containers share one namespace, which is counted for its main one."""
+        sandbox = self._context.fleet.get(run.uid)
+        if sandbox is None or sandbox.identity is None:
+            return sample
+        if sandbox.identity.origin.helper or network.is_absent:
+            self._close_network()
+            return sample
+        return network.add_to(sample)
+
+    def _close_network(self) -> None:
+        if self._network:
+            self._network.close()
+        self._network = None
 
     def cpu_changed(self) -> bool:
         return self._source is not None and self._source.cpu_changed()
@@ -128,6 +155,7 @@ class Tracker:
         for watch in self._watches.values():
             self._context.notifier.cancel(watch)
         self._watches.clear()
+        self._close_network()
         if self._timer:
             self._timer.cancel()
         if self._source:
@@ -157,13 +185,17 @@ class Tracker:
             self._look()
 
     def _on_memory_event(self, mask: int, name: str) -> None:
-        """Page cache at the limit raises these a hundred times a second, and only a kill is worth a reading."""
+        """Page cache at the limit raises these a hundred times a second, so few of them are worth a reading."""
+        if mask and self.run and self.run.inspector and self._noise[1] < _NOISY_NOTICES / 5:
+            self.run.inspector.note_pids()
         if self._differs("oom_kills") or self._differs("oom_group_kills"):
             self._look()
         elif mask:
             (since, count), now = self._noise, self._context.clock.monotonic()
             self._noise = (since, count + 1) if now - since < 1 else (now, 1)
-            if self._noise[1] == _NOISY_NOTICES and (watch := self._watches["memory.events"]):
+            if self._noise[1] == 1:  # the limit has been hit, and a kill may be a moment away
+                self._look()
+            elif self._noise[1] == _NOISY_NOTICES and (watch := self._watches.get("memory.events")):
                 self._context.notifier.rest(watch, _REST_SECONDS)
 
     def _on_file_change(self, mask: int, name: str) -> None:
@@ -253,8 +285,13 @@ class Tracker:
 
     def _follow(self, event: Appeared, *, created_at: float) -> WatchedRun:
         context, place = self._context, self._place
+        inspector = Inspector(context.inspection, place.path, root=place.root) if place.path else None
+        if inspector and place.candidate:
+            inspector.is_isolated = place.candidate.kind == "pod"  # a pod is a sandbox only under gVisor or Kata
+        if place.path and not place.pinned:
+            self._network = SandboxNetwork(context.networks, place.path)
         run = self.run = self.newest = WatchedRun(
-            context, event, place.candidate, created_at=created_at, known_as=place.identity
+            context, event, place.candidate, created_at=created_at, known_as=place.identity, inspector=inspector
         )
         run.split = self._split
         context.sampler.add(run.uid, self, is_new=not self._is_starting)
@@ -297,6 +334,7 @@ class Tracker:
 
     def _end(self, run: WatchedRun, *, time_is_known: bool = True) -> None:
         self.run = None
+        self._close_network()
         if self._timer:
             self._timer.cancel()
             self._timer = None

@@ -21,6 +21,7 @@ from sandbox_exporter.web.metrics import MetricsRoutes
 from sandbox_exporter.web.overview import OverviewRoutes
 from sandbox_exporter.web.sandboxes import Lookup, SandboxRoutes
 from sandbox_exporter.web.snapshots import Snapshots
+from sandbox_exporter.web.steps import StepRoutes
 from sandbox_exporter.web.streams import Streams
 
 
@@ -37,11 +38,13 @@ class Backend(NamedTuple):
         node, queries = self.node, per_request(partial(Queries, self.node))
         snapshots, lookup = Snapshots(Queries(node, EVERYONE), streams), Lookup(queries, streams)
         overview = OverviewRoutes(partial(AnnotatedViewer, node), lambda: len(node.fleet.live), connections)
+        live = LiveRoutes(queries, lookup, snapshots)
         self.on_tick.extend([snapshots.broadcast, overview.tick])
         return [
             *MetricsRoutes(queries, self.exposition, snapshots, connections).routes(),
             *SandboxRoutes(queries, lookup, streams, access).routes(),
-            *LiveRoutes(queries, lookup, snapshots).routes(),
+            *live.routes(),
+            *StepRoutes(node, queries, lookup, live, access).routes(),
             *overview.routes(),
             *AdminRoutes(queries, self.runs, lookup, streams, access, connections).routes(),
         ]

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from sandbox_exporter.fleet.sandbox import Sandbox
-from sandbox_exporter.query.queries import HasEnded, Queries
+from sandbox_exporter.query.queries import CannotSee, HasEnded, Queries
 from sandbox_exporter.web import answers
 from sandbox_exporter.web.answers import Refusal
 from sandbox_exporter.web.gate import described
@@ -25,6 +25,7 @@ class LiveRoutes:
             web.get(f"{SANDBOX}/metrics", self._snapshot),
             web.get(f"{SANDBOX}/metrics/watch", self._watch, allow_head=False),
             described(web.get(f"{SANDBOX}/history", self._history), large=True),
+            web.get(f"{SANDBOX}/processes", self._processes),
         ]
 
     async def _snapshot(self, request: web.Request) -> web.StreamResponse:
@@ -51,4 +52,13 @@ class LiveRoutes:
             raise Refusal(410, found.record) from None
 
     async def _history(self, request: web.Request) -> web.Response:
-        return answers.json(self._queries(request).history(await self._lookup.find(request)))
+        return answers.json(await self._queries(request).history(await self._lookup.find(request)))
+
+    async def _processes(self, request: web.Request) -> web.StreamResponse:
+        async def listed(sandbox: Sandbox) -> web.Response:
+            try:
+                return answers.json(self._queries(request).processes(sandbox))
+            except CannotSee as error:
+                raise Refusal(409, str(error)) from error
+
+        return await self.while_running(request, listed)

@@ -3,9 +3,10 @@
 from msgspec.structs import replace
 
 from sandbox_exporter.analysis.findings.memory import CEILING_ACTION
-from sandbox_exporter.analysis.findings.observed import Observed
+from sandbox_exporter.analysis.findings.observed import Observed, largest_holder, remedy_for_holder
 from sandbox_exporter.config import Thresholds
-from sandbox_exporter.model import Cause, Finding, Kill, finite
+from sandbox_exporter.model import Cause, Finding, Kill, Process, finite
+from sandbox_exporter.model.evidence import KillSeen
 from sandbox_exporter.units import format_size
 
 _WHY: dict[Cause | None, str] = {
@@ -37,6 +38,7 @@ def sandbox_killed(seen: Observed, _: Thresholds) -> Finding | None:
         else "Killed for lack of memory",
         evidence=f"The sandbox was killed {_WHY[verdict.cause]}.{_numbers(seen, kill)}",
         action=_NOT_ITS_OWN_LIMIT.get(verdict.cause)
+        or _own_remedy(seen, kill)
         or f"{CEILING_ACTION} Give commands a timeout, so that the caller fails fast.",
     )
 
@@ -54,7 +56,11 @@ def child_killed(seen: Observed, _: Thresholds) -> Finding | None:
         evidence=f"{count} {'process was' if count == 1 else 'processes were'} killed {_WHY[cause]}, "
         f"and the sandbox lived on.{_numbers(seen, outlived[-1] if outlived else None)}",
         action="That command's output is probably cut short. "
-        + (_NOT_ITS_OWN_LIMIT.get(cause) or "It is safe to retry with a smaller step."),
+        + (
+            _NOT_ITS_OWN_LIMIT.get(cause)
+            or _own_remedy(seen, outlived[-1] if outlived else None)
+            or "It is safe to retry with a smaller step."
+        ),
     )
 
 
@@ -62,12 +68,46 @@ def without_neighbours(finding: Finding) -> Finding:
     return replace(finding, evidence=finding.evidence.partition(_NEIGHBOURS)[0])
 
 
+def victim_phrase(process: Process) -> str:
+    size = (
+        f" at {format_size(process.memory_bytes)}{'' if process.certain else ' or more'}"
+        if process.memory_bytes
+        else ""
+    )
+    return f"`{process.name}` was {'' if process.certain else 'probably the process '}killed{size}"
+
+
 def _numbers(seen: Observed, kill: Kill | None) -> str:
     limit, text = finite(seen.sample.memory_limit), ""
+    if kill and kill.process:
+        text = f" {victim_phrase(kill.process)}."
     if seen.memory_peak is not None:
-        text = f" Memory peaked at {format_size(seen.memory_peak)}"
+        text += f" Memory peaked at {format_size(seen.memory_peak)}"
         text += f" under a limit of {format_size(limit)}." if limit else "."
+    if kill and kill.cause not in _NOT_ITS_OWN_LIMIT:
+        holder = largest_holder(seen)
+        text += "" if kill.process and holder.startswith(f" `{kill.process.name}` held") else holder
+    if kill and not kill.process and seen.last_kill:
+        text += _why_unnamed(seen.last_kill)
     if kill and kill.neighbours:
         sizes = (f"{each.id} ({format_size(each.memory_bytes)})" for each in kill.neighbours)
         text += f"{_NEIGHBOURS}{', '.join(sizes)}."
     return text
+
+
+def _why_unnamed(kill: KillSeen) -> str:
+    if kill.hidden == "isolated":
+        return " It has a kernel of its own, as under gVisor or Kata, so the host cannot see which process grew."
+    if kill.hidden:
+        return " Its processes cannot be seen; to name them, run the exporter in the host's PID namespace."
+    return " The process was not seen in time; to name it, let the exporter read the kernel log." * kill.is_unlogged
+
+
+def _own_remedy(seen: Observed, kill: Kill | None) -> str | None:
+    if remedy := remedy_for_holder(seen):
+        return remedy
+    return (
+        f"Make `{kill.process.name}` use less memory, or raise the limit if it needs that much."
+        if kill and kill.process
+        else None
+    )

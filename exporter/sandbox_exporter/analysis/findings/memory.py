@@ -1,8 +1,16 @@
 """Findings about memory, short of a kill."""
 
-from sandbox_exporter.analysis.findings.observed import Observed, stalled_pct
+from sandbox_exporter.analysis.findings.observed import (
+    Observed,
+    is_hidden,
+    largest_holder,
+    remedy_for_holder,
+    stalled_pct,
+)
 from sandbox_exporter.config import Thresholds
 from sandbox_exporter.model import UNLIMITED, Finding, finite
+from sandbox_exporter.model.processes import Mount
+from sandbox_exporter.model.sample import room_left
 from sandbox_exporter.units import format_duration, format_size
 
 CEILING_ACTION = "Find the fan-out or runaway code. Raise the memory limit only if the peak is legitimate."
@@ -40,7 +48,11 @@ def ceiling(seen: Observed, thresholds: Thresholds) -> Finding | None:
     else:
         return None
     return Finding(
-        id="memory_ceiling", severity="warning", title="At its memory limit", evidence=text, action=CEILING_ACTION
+        id="memory_ceiling",
+        severity="warning",
+        title="At its memory limit",
+        evidence=text + largest_holder(seen),
+        action=remedy_for_holder(seen) or CEILING_ACTION,
     )
 
 
@@ -85,4 +97,48 @@ def unlimited(seen: Observed, thresholds: Thresholds) -> Finding | None:
         evidence=f"It has no memory limit, and held {format_size(held)}, {min(100 * held / host, 100):.0f}% of the "
         f"host's {format_size(host)}.",
         action="Give it a memory limit. Otherwise the host runs out, and the kernel may kill its neighbours.",
+    )
+
+
+def imminent(seen: Observed, thresholds: Thresholds) -> Finding | None:
+    """Past memory.high or into swap it is slowed down instead."""
+    sample, held, room = seen.sample, seen.sample.memory_unreclaimable or 0, room_left(seen.sample)
+    is_spared = sample.memory_swap or (sample.memory_high or UNLIMITED) < held + room
+    if not seen.growth or held < room or is_spared or room / seen.growth > thresholds.oom_imminent_within:
+        return None
+    leading = seen.processes.leading if seen.processes and not is_hidden(seen) else ()
+    grower = max(leading, key=lambda each: each.grew_bytes, default=None)
+    is_known = grower and grower.grew_bytes > sum(
+        max(each.grew_bytes, 0) for each in leading if each.name != grower.name
+    )
+    return Finding(
+        id="oom_imminent",
+        severity="critical",
+        title="About to run out of memory",
+        evidence=f"Its memory is growing by {format_size(seen.growth)} a second, and the {format_size(room)} that is "
+        f"left will last about {format_duration(max(round(room / seen.growth), 1))}."
+        + (
+            f" `{grower.name}` is growing, and holds {format_size(grower.memory_bytes)}." if grower and is_known else ""
+        ),
+        action="Stop the growing process or raise the memory limit now. Otherwise the kernel will kill it.",
+    )
+
+
+def disk_full(seen: Observed, thresholds: Thresholds) -> Finding | None:
+    sample, mounts = seen.sample, list(seen.processes.mounts if seen.processes else ())
+    if sample.disk_size and sample.disk_available is not None:
+        mounts.append(Mount("disk", sample.disk_size, sample.disk_size - sample.disk_available, is_measured=True))
+    full = max(mounts, key=lambda each: each.used_bytes / each.size_bytes, default=None)
+    if full is None or 100 * full.used_bytes / full.size_bytes <= thresholds.disk_high_pct:
+        return None
+    used, size = format_size(full.used_bytes), format_size(full.size_bytes)
+    return Finding(
+        id="disk_full",
+        severity="warning",
+        title="A file system is nearly full",
+        evidence=f"Its {full.path} holds {used} of {size}."
+        if full.is_measured
+        else f"It has {used} of shared memory and its {full.path} takes {size}, so that is probably full.",
+        action="Delete files there, or make it larger"
+        + (", as with `docker run --shm-size`." if full.path == "/dev/shm" else "."),
     )

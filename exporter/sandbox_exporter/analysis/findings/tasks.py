@@ -20,3 +20,16 @@ def pids(seen: Observed, thresholds: Thresholds) -> Finding | None:
         else f"At {pids} of {at}.",
         action="Look for leaked processes or an unbounded thread pool. Raise the pids limit only if all are needed.",
     )
+
+
+def zombies(seen: Observed, thresholds: Thresholds) -> Finding | None:
+    found = seen.processes.zombies if seen.processes else None
+    if found is None or found.count < thresholds.zombies:
+        return None
+    return Finding(
+        id="zombies",
+        title="Ended processes are piling up",
+        severity="warning",
+        evidence=f"{found.count} processes have ended, but their parent, `{found.parent}`, has not waited for them.",
+        action="Run an init as its first process, as with `docker run --init`. Each counts towards its pids limit.",
+    )
