@@ -20,6 +20,8 @@ services:
       - --path.cgroupfs=/host/cgroup
       - --docker.socket=/run/gate/docker.sock
       - --web.listen-address=127.0.0.1:44772
+    # To name the process that was killed. kernel-log.yaml makes that name certain.
+    pid: host
     read_only: true
     depends_on: [docker-gate]
     volumes:

@@ -38,8 +38,9 @@ def sidecar():
     return [each for path in sorted((DEPLOY / "sidecar").iterdir()) for each in documents(path.read_text())]
 
 
-def compose():
-    return json.loads(output(program("docker-compose"), "--file", COMPOSE, "config", "--format=json"))
+def compose(*overrides):
+    files = [f"--file={path}" for path in (COMPOSE, *map(COMPOSE.with_name, overrides))]
+    return json.loads(output(program("docker-compose"), *files, "config", "--format=json"))
 
 
 def only(kind, objects):

@@ -1,16 +1,19 @@
 """Images made from this machine's programs, in place of those that deploy/ takes from a registry."""
 
 import importlib.util
+import io
 import re
 import shutil
+import struct
 import subprocess
 import sys
 import sysconfig
+import tarfile
 import tempfile
 from pathlib import Path
 
 from sandbox_exporter import __version__
-from tests.deploy import shipped
+from tests.deploy import shipped, victims
 from tests.support import images
 from tools import ROOT
 from tools.programs import program
@@ -32,7 +35,8 @@ def exporter(path):
         (folder / "state").mkdir()
         (folder / "state").chmod(0o777)  # the Dockerfile gives it to the image's user
         package = images.layer({"usr/local": folder / "installed", "state": folder / "state"})
-    return images.write(path, EXPORTER, [images.busybox_layer(), _python_layer(), package], **shipped.image_config())
+    layers = [images.busybox_layer(), _python_layer(), package, _python_syslog_layer()]
+    return images.write(path, EXPORTER, layers, **shipped.image_config())
 
 
 def python_base(path, name):
@@ -63,6 +67,17 @@ def _python_layer():
     for name in ("libgcc_s.so.1", "libpthread.so.0", "libdl.so.2", "librt.so.1"):
         files[f"usr/lib/{name}"] = Path(files["usr/lib/libc.so.6"]).with_name(name)
     return images.layer(files, leave_out=_NOT_NEEDED)
+
+
+def _python_syslog_layer():
+    binary, content = Path(sys.executable).resolve().read_bytes(), io.BytesIO()
+    member = tarfile.TarInfo("usr/local/bin/python-syslog")
+    member.size, member.mode = len(binary), 0o755
+    capability = struct.pack("<5I", 0x2000001, 0, 0, victims.CAP_SYSLOG >> 32, 0)
+    member.pax_headers = {"SCHILY.xattr.security.capability": capability.decode("ascii")}
+    with tarfile.open(fileobj=content, mode="w") as archive:
+        archive.addfile(member, io.BytesIO(binary))
+    return content.getvalue()
 
 
 def _libraries(*binaries):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.deploy import shipped, stand_ins
+from tests.deploy import shipped, stand_ins, victims
 from tests.support import docs, engines, images
 from tools import ROOT
 from tools.daemons import finding, staged
@@ -20,6 +20,7 @@ from tools.servers import WEBHOOK_PORT, Webhook, fetch
 from tools.waiting import eventually
 
 pytestmark = pytest.mark.programs(*engines.DOCKER, "docker", "docker-compose")
+URL = "http://127.0.0.1:44772"
 
 
 def before_boot(folder):
@@ -64,7 +65,7 @@ def test_compose_carries_a_containers_oom_to_the_webhook(shell):
     hog = f"--name=hog --memory=48m --network=none {images.BUSYBOX} sh -c 'sleep 1; tail /dev/zero'"
     with Webhook(port=WEBHOOK_PORT) as webhook:
         try:
-            shell(docs.block("deploy.md", "docker compose"))
+            shell(docs.block("deploy.md", "compose.yaml up"))
             eventually(lambda: json.loads(fetch(named))["data"]["result"], 240, interval=2)
             assert shell(f"docker run --detach {hog} >/dev/null; docker wait hog") == "137\n"
             killed = time.time()
@@ -73,6 +74,25 @@ def test_compose_carries_a_containers_oom_to_the_webhook(shell):
             print(shell(f"docker compose -f {shipped.COMPOSE} logs --tail=8"))
     print(f"from the container's end to the webhook: {message['received_at'] - killed:.1f} s")
     assert message["groupLabels"]["alertname"] == "SandboxOOMKilled"
-    record = json.loads(fetch("http://127.0.0.1:44772/v1/sandboxes/hog"))
+    record = json.loads(fetch(f"{URL}/v1/sandboxes/hog"))
     assert (record["reason"], record["source"]["image"]) == ("OOMKilled", images.BUSYBOX)
     assert record["reason_source"] == "runtime"
+
+
+@pytest.mark.parametrize("kernel_log", [False, True])
+def test_composes_exporter_names_the_victim(shell, kernel_log):
+    up = docs.block("deploy.md", "kernel-log.yaml" if kernel_log else "compose.yaml up")
+    shell(f"docker compose -f {shipped.COMPOSE} stop prometheus alertmanager; {up.strip()} exporter")
+    try:
+        eventually(lambda: fetch(f"{URL}/-/ready"), 150, interval=1)
+        victims.check_rights(kernel_log)
+        name, script = f"kernel-log-{kernel_log}", victims.SCRIPT.format(bin="/bin")
+        hog = f"--name={name} --memory={victims.LIMIT} --network=none {images.BUSYBOX} sh -c '{script}'"
+        assert shell(f"docker run --detach {hog} >/dev/null; docker wait {name}") == "137\n"
+        victims.check_victim(
+            lambda: json.loads(fetch(f"{URL}/v1/sandboxes/{name}")),
+            lambda: fetch(f"{URL}/metrics").decode(),
+            kernel_log,
+        )
+    finally:
+        print(shell(f"docker compose -f {shipped.COMPOSE} logs --tail=8 exporter"))

@@ -12,6 +12,12 @@ select:
   labels: {}
   containers: []
 
+# Lets the exporter see the node's processes, so that it can name the one that was killed.
+hostPID: true
+# Gives it CAP_SYSLOG. It then takes that name from the kernel log, and need not infer it.
+kernelLog:
+  enabled: false
+
 # The content of --config.file: thresholds, labels, quotas, caps, records.
 # As a mapping here, or as text with --set-file config=FILE.
 config:

@@ -21,6 +21,7 @@ spec:
     spec:
       serviceAccountName: {{ include "sandbox-exporter.name" . }}
       automountServiceAccountToken: true
+      hostPID: {{ .Values.hostPID | default false }}
       enableServiceLinks: false
       {{- with .Values.image.pullSecrets }}
       imagePullSecrets: {{ toJson . }}
@@ -58,6 +59,9 @@ spec:
       containers:
         - name: exporter
           {{- include "sandbox-exporter.image" . | nindent 10 }}
+          {{- if (.Values.kernelLog).enabled }}
+          command: [python-syslog, -m, sandbox_exporter]
+          {{- end }}
           args:
             - serve
             - --discover=kubernetes
@@ -104,7 +108,7 @@ spec:
           securityContext:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
+            capabilities: {drop: [ALL]{{ if (.Values.kernelLog).enabled }}, add: [SYSLOG]{{ end }}}
           volumeMounts:
             - {name: cgroup, mountPath: /host/cgroup, readOnly: true}
             - {name: container-names, mountPath: /host/log/containers, readOnly: true}

@@ -1,0 +1,48 @@
+"""What each way of deploying must show: the exporter has only its given rights, and names the victim of a kill."""
+
+from pathlib import Path
+
+from tests.support.exporter import Scrape
+from tools.waiting import eventually
+
+CAP_SYSLOG = 1 << 34
+LIMIT = 64 << 20
+# `sort` holds 8 MB, and is the largest process until `tail` has grown past it.
+SCRIPT = (
+    "(head -c 8000000 /dev/zero; sleep 60) | {bin}/sort >/dev/null 2>&1 & sleep 3; "
+    "while head -c 2000000 /dev/zero; do sleep 0.15; done | {bin}/tail"
+)
+
+
+def check_rights(kernel_log):
+    """Of the one exporter on this machine."""
+    (pid,) = (path.parent.name for path in Path("/proc").glob("[0-9]*/cmdline") if _is_exporter(path))
+    status = dict(line.split(":\t", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    assert min(map(int, status["Uid"].split())) > 60000
+    assert {int(status[kind], 16) for kind in ("CapEff", "CapPrm", "CapBnd")} == {CAP_SYSLOG if kernel_log else 0}
+    assert status["Seccomp"] == "2"
+
+
+def check_victim(get_record, get_metrics, kernel_log):
+    """Of a sandbox that ran SCRIPT under LIMIT."""
+
+    def named():
+        record = get_record()
+        process = record["kills"] and record["kills"][0]["process"]
+        assert process and (process["name"], process["certain"]) == ("tail", kernel_log), record
+        return process
+
+    process = eventually(named, 60, interval=1)
+    print(f"kernel log: {kernel_log}; victim: {process}")
+    assert LIMIT / 4 < process["memory_bytes"] <= LIMIT
+    scrape = Scrape(get_metrics())
+    assert scrape.value("sandbox_exporter_sees_processes") == 1
+    assert scrape.value("sandbox_exporter_reads_kernel_log") == kernel_log
+
+
+def _is_exporter(cmdline):
+    try:
+        words = cmdline.read_bytes().split(b"\0")
+    except OSError:
+        return False
+    return b"python" in words[0] and b"serve" in words
