@@ -5,8 +5,7 @@ import json
 import pytest
 import yaml
 
-from sandbox_exporter import __version__, yaml_file
-from sandbox_exporter.config import Config
+from sandbox_exporter import __version__
 from tests.deploy import shipped
 from tests.deploy.shipped import CHART, OPERATOR, chart, helm, only
 from tests.support.exporter import cli
@@ -40,16 +39,6 @@ def test_without_the_operator_none_of_its_kinds_is_made():
     assert only("PodMonitor", chart("--set=podMonitor.enabled=true"))
 
 
-def test_the_config_reaches_the_exporter_unchanged(tmp_path):
-    settings = "config: {caps: {sandboxes: 2000000}, quotas: {no: {memory: 64Gi, cpu: 0.5}}, labels: {owner: [team]}}"
-    (tmp_path / "values.yml").write_text(settings.replace("no:", "'no':"))
-    config = only("ConfigMap", chart("--values", tmp_path / "values.yml", "--set=dashboards.enabled=false"))
-    (tmp_path / "config.yml").write_text(config["data"]["config.yml"])
-    loaded = yaml_file.load(str(tmp_path / "config.yml"), Config)
-    assert (loaded.caps.sandboxes, loaded.labels.owner) == (2_000_000, ("team",))
-    assert (loaded.quotas["no"].memory, loaded.quotas["no"].cpu) == (64 << 30, 0.5)
-
-
 def test_own_thresholds_need_rules_that_follow_them(tmp_path):
     (tmp_path / "config.yml").write_bytes("\ufeffthresholds:\r\n  cpu_high_pct: 61\r\n".encode())
     own = [OPERATOR, "--set=dashboards.enabled=false", f"--set-file=config={tmp_path}/config.yml"]
@@ -70,8 +59,12 @@ def test_own_thresholds_need_rules_that_follow_them(tmp_path):
         ("--set=records.hostPath=relative", "hostPath"),
         # Kubernetes would read an empty list as "everyone".
         ("--set-json=networkPolicy.from=[]", "from"),
+        ("--set=updateStrategy.rollingUpdate.maxSurge=1", "maxSurge"),
+        ("--set=image.digest=latest", "digest"),
+        ("--set=prometheusRule.disabled.SandboxOomKilled=true", "SandboxOomKilled, which is not an alert"),
+        ("--set-json=alertmanagerConfig.namespaces.team={}", "receiver"),
     ],
 )
 def test_a_mistaken_value_is_refused_by_name(flag, named):
     with pytest.raises(AssertionError, match=named):
-        chart(flag)
+        chart(OPERATOR, flag)

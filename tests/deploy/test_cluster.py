@@ -1,8 +1,14 @@
-"""The chart and the sidecar example against a real API server, and scraped by a real Prometheus."""
+"""The chart and the sidecar example against a real API server, and scraped by a real Prometheus.
+
+To check against the Prometheus Operator's own schemas, set OPERATOR_CRDS to a folder of its definitions.
+"""
 
 import base64
 import json
+import os
 import re
+import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -12,6 +18,7 @@ from tests.deploy.shipped import CHART, DEPLOY, OPERATOR, only
 from tests.support.apiserver import ApiServer, Refused
 from tests.support.exporter import Exporter
 from tests.support.tree import Tree
+from tools import ROOT
 from tools.daemons import Daemon
 from tools.programs import program
 from tools.servers import fetch
@@ -19,25 +26,21 @@ from tools.waiting import free_port
 
 GROUP = "monitoring.coreos.com"
 SECRET = "/api/v1/namespaces/monitoring/secrets/sandbox-exporter"
-EVERY_OPTION = {
-    "image": {"pullSecrets": [{"name": "pull"}], "tag": "1"},
-    "select": {"namespaces": ["a", "b"], "labels": {"sandbox": True}, "containers": ["main"]},
-    "extraArgs": ["--state-dir=/state/other"],
-    "token": {"existingSecret": "read", "adminSecret": "admin"},
-    "tls": {"existingSecret": "tls"},
-    "records": {"hostPath": ""},
-    "priorityClassName": "system-node-critical",
-    "podLabels": {"tier": 1},
-    "podAnnotations": {"audited": True},
-    "seLinuxOptions": {"type": "spc_t"},
-    "dashboards": {"namespace": "default"},
+EVERY_OPTION = Path(__file__).with_name("every_option.yml")
+RELEASED = "c90c23f"
+KINDS = {
+    "PodMonitor": ("podmonitors", "v1"),
+    "PrometheusRule": ("prometheusrules", "v1"),
+    "Prometheus": ("prometheuses", "v1"),
+    "Alertmanager": ("alertmanagers", "v1"),
+    "AlertmanagerConfig": ("alertmanagerconfigs", "v1alpha1"),
 }
 
 
-def definition(kind, plural):
+def definition(kind, plural, served):
     """Stands in for one of the Prometheus Operator's, without its schema."""
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    version = {"name": "v1", "served": True, "storage": True, "schema": schema}
+    version = {"name": served, "served": True, "storage": True, "schema": schema}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -51,9 +54,9 @@ def definition(kind, plural):
     }
 
 
-def install(api, release, *flags):
+def install(api, release, *flags, chart=CHART):
     where = ["--kubeconfig", api.kubeconfig, "--namespace=monitoring"]
-    return shipped.helm("upgrade", "--install", release, CHART, *where, *flags)
+    return shipped.helm("upgrade", "--install", release, chart, *where, *flags)
 
 
 @pytest.fixture(scope="module")
@@ -61,12 +64,18 @@ def api(tmp_path_factory):
     with ApiServer(tmp_path_factory.mktemp("api")) as server:
         server.kubeconfig.chmod(0o600)
         server.add_namespace("monitoring")
-        for kind in ("PodMonitor", "PrometheusRule"):
-            server.create(definition(kind, f"{kind.lower()}s"))
-        server.create(definition("Prometheus", "prometheuses"))
+        if real := os.environ.get("OPERATOR_CRDS"):
+            server.kubectl("create", "--filename", real)
+        else:
+            for kind, (plural, version) in KINDS.items():
+                server.create(definition(kind, plural, version))
         server.kubectl("wait", "--for=condition=Established", "customresourcedefinitions", "--all")
         selectors = {key: {"matchLabels": {"release": "stack"}} for key in ("podMonitorSelector", "ruleSelector")}
         server.create({"apiVersion": f"{GROUP}/v1", "kind": "Prometheus", "metadata": {"name": "p"}, "spec": selectors})
+        selector = {"alertmanagerConfigSelector": {"matchLabels": {"routes": "teams"}}}
+        server.create(
+            {"apiVersion": f"{GROUP}/v1", "kind": "Alertmanager", "metadata": {"name": "a"}, "spec": selector}
+        )
         install(server, "sandbox-exporter")
         yield server
 
@@ -84,11 +93,41 @@ def test_the_generated_token_survives_an_upgrade(api):
     assert only("Secret", shipped.chart())["data"]["token"] != before
 
 
-def test_every_option_and_the_sidecar_pass_strict_validation(api, tmp_path):
-    (tmp_path / "values.json").write_text(json.dumps(EVERY_OPTION))
-    rendered = shipped.helm("template", "second", CHART, OPERATOR, "--values", tmp_path / "values.json")
+def test_the_clusters_alertmanager_selects_each_teams_routes(api):
+    receiver = {"receiver": {"webhookConfigs": [{"url": "http://127.0.0.1:44780/"}]}}
+    install(api, "sandbox-exporter", f"--set-json=alertmanagerConfig.namespaces.default={json.dumps(receiver)}")
+    found = api.kubectl("get", "alertmanagerconfigs", "-n", "default", "-l", "routes=teams", "-o", "name")
+    assert found == f"alertmanagerconfig.{GROUP}/sandbox-exporter\n"
+
+
+def test_the_released_chart_upgrades_and_keeps_its_token_values_and_records(api, tmp_path):
+    archive = subprocess.run(["git", "archive", RELEASED, "deploy", "alerts", "grafana"], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip("this copy of the repository lacks the released commit")
+    subprocess.run(["tar", "-xC", tmp_path], input=archive.stdout, check=True)
+
+    def kept():
+        daemon_set = api.request("GET", "/apis/apps/v1/namespaces/monitoring/daemonsets/old-sandbox-exporter")
+        pod = daemon_set["spec"]["template"]["spec"]
+        assert "--namespace=research" in pod["containers"][0]["args"]
+        token = api.request("GET", "/api/v1/namespaces/monitoring/secrets/old-sandbox-exporter")["data"]["token"]
+        records = next(volume for volume in pod["volumes"] if volume["name"] == "state")
+        return (daemon_set["metadata"]["uid"], token, records), pod.get("hostPID", False)
+
+    install(api, "old", "--set=select.namespaces={research}", chart=tmp_path / CHART.relative_to(ROOT))
+    before, _ = kept()
+    assert "--reset-then-reuse-values" in install(api, "old", "--reuse-values")
+    assert kept() == (before, False)
+    assert "--reset-then-reuse-values" not in install(api, "old", "--reset-then-reuse-values")
+    assert kept() == (before, True)
+
+
+def test_every_option_and_the_sidecar_pass_strict_validation(api):
+    rendered = shipped.helm("template", "second", CHART, OPERATOR, "--values", EVERY_OPTION)
     strictly = ["apply", "--validate=strict", "--warnings-as-errors", "--filename"]
-    assert "daemonset.apps/second-sandbox-exporter created" in api.kubectl(*strictly, "-", stdin=rendered)
+    created = api.kubectl(*strictly, "-", stdin=rendered)
+    for kind in ("daemonset.apps", f"podmonitor.{GROUP}", f"prometheusrule.{GROUP}", f"alertmanagerconfig.{GROUP}"):
+        assert f"{kind}/watcher created" in created
     assert "pod/example-sandbox created" in api.kubectl(*strictly, DEPLOY / "sidecar")
 
 
@@ -100,7 +139,7 @@ def test_the_service_account_may_list_pods_and_no_more(api):
             api.request("GET", path, token=token)
 
 
-def test_only_host_mounts_keep_the_pod_from_the_restricted_level(api):
+def test_only_host_mounts_and_processes_keep_the_pod_from_the_restricted_level(api):
     api.add_namespace("restricted")
     api.kubectl("label", "namespace", "restricted", "pod-security.kubernetes.io/enforce=restricted")
     spec = only("DaemonSet", shipped.chart("--set=records.hostPath="))["spec"]["template"]["spec"]
@@ -110,7 +149,9 @@ def test_only_host_mounts_keep_the_pod_from_the_restricted_level(api):
         "metadata": {"name": "p"},
         "spec": spec | {"serviceAccountName": "default"},
     }
-    with pytest.raises(Refused, match=r'latest\\": restricted volume types \([^)]*\)"'):
+    with pytest.raises(
+        Refused, match=r'latest\\": host namespaces \(hostPID=true\), restricted volume types \([^)]*\)"'
+    ):
         api.create(pod, "restricted")
 
 

@@ -1,10 +1,25 @@
 image:
   # Build deploy/Dockerfile, push it where your nodes can pull it, and name that here.
+  registry: ""
   repository: sandbox-exporter
   # Empty: the chart's appVersion.
   tag: ""
+  # As in sha256:HEX. It decides over the tag.
+  digest: ""
   pullPolicy: IfNotPresent
+  # These and imagePullSecrets are all used.
   pullSecrets: []
+imagePullSecrets: []
+# A parent chart's imageRegistry and imagePullSecrets are read from here.
+global: {}
+
+nameOverride: ""
+fullnameOverride: ""
+namespaceOverride: ""
+# Labels for every object and pod.
+commonLabels: {}
+# More objects to install, each as a mapping or as text. They are templates.
+extraManifests: []
 
 # Which containers are sandboxes. Empty: all of them.
 select:
@@ -22,9 +37,21 @@ kernelLog:
 # As a mapping here, or as text with --set-file config=FILE.
 config:
 extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+serviceAccount:
+  create: true
+  # Empty: the release's full name.
+  name: ""
+  annotations: {}
+rbac:
+  # The exporter needs `list` and `watch` on pods in every namespace.
+  create: true
 
 token:
-  # A secret with the key `token`. Empty: one is generated, and kept across upgrades.
+  # A secret with the key `token`. Empty: one is generated, and kept across upgrades. Running pods follow a change to it.
   # Set it where the chart is rendered without a cluster, as by Argo CD, or each render makes a new token.
   existingSecret: ""
   # A secret with the key `token` for the admin routes. Empty: they are off.
@@ -54,6 +81,15 @@ tolerations:
   - operator: Exists
 affinity: {}
 priorityClassName: ""
+updateStrategy:
+  type: RollingUpdate
+  rollingUpdate:
+    maxUnavailable: 10%
+    # Only 0 is allowed: two exporters on a node would count each sandbox twice.
+    maxSurge: 0
+revisionHistoryLimit: 10
+terminationGracePeriodSeconds: 30
+daemonsetAnnotations: {}
 podLabels: {}
 podAnnotations: {}
 # On nodes that enforce SELinux: {type: spc_t}
@@ -77,17 +113,46 @@ networkPolicy:
   apiPorts: [443, 6443, 8443, 16443]
 
 # For both of these, `auto` means wherever the Prometheus Operator is installed. They take on the labels
-# that the cluster's Prometheus selects on, and `labels` adds to those.
+# that the cluster's Prometheus selects on, and both `labels` and `additionalLabels` add to those.
 podMonitor:
   enabled: auto
   labels: {}
+  additionalLabels: {}
   # Up to one interval passes before an OOM kill is noticed.
   interval: 10s
+  scrapeTimeout: ""
+  # These come after the chart's own steps, which set `node`.
+  relabelings: []
+  metricRelabelings: []
+  podTargetLabels: []
+  # 0: no limit. A scrape that passes a limit is dropped whole, with its OOM kills.
+  sampleLimit: 0
+  targetLimit: 0
+  labelLimit: 0
+  labelNameLengthLimit: 0
+  labelValueLengthLimit: 0
 prometheusRule:
   enabled: auto
   labels: {}
+  additionalLabels: {}
+  # Alerts to leave out, as in {SandboxCPUHigh: true}.
+  disabled: {}
+  # For every alert.
+  additionalRuleLabels: {}
+  additionalRuleAnnotations: {}
   # A rule file in place of the shipped rules: --set-file prometheusRule.rules=FILE, from `sandbox-exporter rules`.
   rules: ""
+
+# An AlertmanagerConfig in each of these namespaces sends the alerts about its sandboxes to its team.
+alertmanagerConfig:
+  # They take on the labels that the cluster's Alertmanager selects on, and these.
+  labels: {}
+  namespaces: {}
+  #  research:
+  #    # A receiver as an AlertmanagerConfig writes it, without a name. Its secrets must be in that namespace.
+  #    receiver: {slackConfigs: [{apiURL: {name: slack, key: url}}]}
+  #    # For critical alerts. Without it, they go to the receiver.
+  #    pager: {pagerdutyConfigs: [{routingKey: {name: pagerduty, key: key}}]}
 
 # One ConfigMap for each dashboard, labelled for Grafana's dashboard sidecar.
 dashboards:

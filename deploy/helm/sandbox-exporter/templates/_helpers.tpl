@@ -1,77 +1,105 @@
+{{- define "sandbox-exporter.app" -}}
+{{- .Values.nameOverride | default .Chart.Name }}
+{{- end }}
+
 {{- define "sandbox-exporter.name" -}}
-{{- ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) (contains .Chart.Name .Release.Name) | trunc 63 | trimSuffix "-" }}
+{{- $app := include "sandbox-exporter.app" . }}
+{{- .Values.fullnameOverride | default (ternary .Release.Name (printf "%s-%s" .Release.Name $app) (contains $app .Release.Name)) | trunc 63 | trimSuffix "-" }}
 {{- end }}
 
-{{- define "sandbox-exporter.selector" -}}
-app.kubernetes.io/name: {{ .Chart.Name }}
-app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- define "sandbox-exporter.namespace" -}}
+{{- .Values.namespaceOverride | default .Release.Namespace }}
 {{- end }}
 
-{{- define "sandbox-exporter.labels" -}}
-{{ include "sandbox-exporter.selector" . }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
-app.kubernetes.io/managed-by: {{ .Release.Service }}
-{{- end }}
-
-{{- define "sandbox-exporter.metadata" -}}
-name: {{ include "sandbox-exporter.name" . }}
-namespace: {{ .Release.Namespace | quote }}
-labels:
-  {{- include "sandbox-exporter.labels" . | nindent 2 }}
-{{- end }}
-
-{{/* A map with every value as text, because `--set` reads 1 and true as a number and a boolean. */}}
-{{- define "sandbox-exporter.textMap" -}}
-{{- range $key, $value := . }}
-{{ $key | quote }}: {{ $value | quote }}
-{{- end }}
-{{- end }}
-
-{{- define "sandbox-exporter.config" -}}
-{{- if kindIs "string" .Values.config }}
-{{- .Values.config | trimPrefix "\ufeff" | replace "\r\n" "\n" }}
-{{- else }}
-{{- toYaml (.Values.config | default dict) }}
-{{- end }}
+{{- define "sandbox-exporter.serviceAccount" -}}
+{{- (.Values.serviceAccount).name | default (include "sandbox-exporter.name" .) }}
 {{- end }}
 
 {{- define "sandbox-exporter.tokenSecret" -}}
 {{- .Values.token.existingSecret | default (include "sandbox-exporter.name" .) }}
 {{- end }}
 
-{{/* "true" if an object of the Prometheus Operator is wanted. Takes (list $ SETTINGS). */}}
-{{- define "sandbox-exporter.wanted" -}}
-{{- $enabled := (last .).enabled | toString }}
-{{- if or (eq $enabled "true") (and (eq $enabled "auto") ((first .).Capabilities.APIVersions.Has "monitoring.coreos.com/v1")) }}true{{ end }}
+{{- define "sandbox-exporter.selector" -}}
+app.kubernetes.io/name: {{ include "sandbox-exporter.app" . | quote }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
-{{/*
-Metadata for such an object, with the labels that the cluster's Prometheus selects on: without them,
-kube-prometheus-stack ignores it in silence. Takes (list $ SELECTOR_FIELD SETTINGS).
-*/}}
-{{- define "sandbox-exporter.selectedMetadata" -}}
-{{- $root := first . }}
-{{- $labels := deepCopy ((last .).labels | default dict) }}
-{{- if $root.Capabilities.APIVersions.Has "monitoring.coreos.com/v1/Prometheus" }}
-{{- range $prometheus := (lookup "monitoring.coreos.com/v1" "Prometheus" "" "").items }}
-{{- $labels = merge $labels (dig "spec" (index $ 1) "matchLabels" dict $prometheus) }}
+{{/* Maps merged into one, where the last wins. Every value becomes text, because `--set` reads 1 and true otherwise. */}}
+{{- define "sandbox-exporter.textMap" -}}
+{{- $all := dict }}
+{{- range . }}
+{{- range $key, $value := . }}
+{{- $_ := set $all $key (toString $value) }}
 {{- end }}
-{{- end -}}
-name: {{ include "sandbox-exporter.name" $root }}
-namespace: {{ $root.Release.Namespace | quote }}
-labels:
-  {{- include "sandbox-exporter.textMap" (merge $labels (include "sandbox-exporter.labels" $root | fromYaml)) | trim | nindent 2 }}
+{{- end }}
+{{- toJson $all }}
+{{- end }}
+
+{{/* Takes (list $ MORE_LABELS...). */}}
+{{- define "sandbox-exporter.labels" -}}
+{{- $root := first . }}
+{{- $own := include "sandbox-exporter.selector" $root | fromYaml }}
+{{- $release := dict "app.kubernetes.io/version" $root.Chart.AppVersion "app.kubernetes.io/managed-by" $root.Release.Service }}
+{{- include "sandbox-exporter.textMap" (concat (list $release $root.Values.commonLabels $own) (rest .)) }}
+{{- end }}
+
+{{- define "sandbox-exporter.metadata" -}}
+name: {{ include "sandbox-exporter.name" . }}
+namespace: {{ include "sandbox-exporter.namespace" . | quote }}
+labels: {{ include "sandbox-exporter.labels" (list .) }}
+{{- end }}
+
+{{/* Those of some keys that are set, as YAML. Takes (list SETTINGS KEY...). */}}
+{{- define "sandbox-exporter.given" -}}
+{{- range $key := rest . }}
+{{- with get (first $) $key }}
+{{ $key }}: {{ toJson . }}
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{- define "sandbox-exporter.image" -}}
-image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- $image := .Values.image }}
+{{- $name := list ((.Values.global).imageRegistry | default $image.registry) $image.repository | compact | join "/" -}}
+image: {{ list (printf "%s:%s" $name ($image.tag | default .Chart.AppVersion)) $image.digest | compact | join "@" | quote }}
+imagePullPolicy: {{ $image.pullPolicy }}
 {{- end }}
 
-{{- define "sandbox-exporter.probe" -}}
-httpGet:
-  path: {{ last . }}
-  port: metrics
-  scheme: {{ if (first .).Values.tls.existingSecret }}HTTPS{{ else }}HTTP{{ end }}
-timeoutSeconds: 5
+{{- define "sandbox-exporter.pullSecrets" -}}
+{{- $secrets := list }}
+{{- range list (.Values.global).imagePullSecrets .Values.imagePullSecrets .Values.image.pullSecrets }}
+{{- range . }}
+{{- $secrets = append $secrets (ternary (dict "name" .) . (kindIs "string" .)) }}
+{{- end }}
+{{- end -}}
+imagePullSecrets: {{ uniq $secrets | toJson }}
+{{- end }}
+
+{{- define "sandbox-exporter.user" -}}
+runAsNonRoot: true
+runAsUser: 65532
+runAsGroup: 65532
+fsGroup: 65532
+seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "sandbox-exporter.scheme" -}}
+{{- if .Values.tls.existingSecret }}https{{ else }}http{{ end }}
+{{- end }}
+
+{{- define "sandbox-exporter.probes" -}}
+{{- $get := printf "port: metrics, scheme: %s" (include "sandbox-exporter.scheme" . | upper) -}}
+startupProbe:
+  httpGet: {path: /-/healthy, {{ $get }}}
+  timeoutSeconds: 5
+  periodSeconds: 2
+  failureThreshold: 150
+readinessProbe:
+  httpGet: {path: /-/ready, {{ $get }}}
+  timeoutSeconds: 5
+livenessProbe:
+  httpGet: {path: /-/healthy, {{ $get }}}
+  timeoutSeconds: 5
+  # A node under load is when the exporter is needed most, so a restart comes late.
+  failureThreshold: 12
 {{- end }}

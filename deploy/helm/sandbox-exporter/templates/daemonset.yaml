@@ -2,41 +2,29 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   {{- include "sandbox-exporter.metadata" . | nindent 2 }}
+  annotations: {{ include "sandbox-exporter.textMap" (list .Values.daemonsetAnnotations) }}
 spec:
   selector:
     matchLabels:
       {{- include "sandbox-exporter.selector" . | nindent 6 }}
-  updateStrategy:
-    # No surge: two exporters on a node would count each sandbox twice.
-    rollingUpdate: {maxUnavailable: 10%, maxSurge: 0}
+  {{- include "sandbox-exporter.given" (list .Values "revisionHistoryLimit") | indent 2 }}
+  {{- with .Values.updateStrategy }}
+  updateStrategy: {{ ternary (pick . "type") . (eq (toString .type) "OnDelete") | toJson }}
+  {{- end }}
   template:
     metadata:
-      labels:
-        {{- include "sandbox-exporter.labels" . | nindent 8 }}
-        {{- include "sandbox-exporter.textMap" .Values.podLabels | indent 8 }}
-      annotations:
-        checksum/config: {{ include "sandbox-exporter.config" . | sha256sum | quote }}
-        kubectl.kubernetes.io/default-container: exporter
-        {{- include "sandbox-exporter.textMap" .Values.podAnnotations | indent 8 }}
+      labels: {{ include "sandbox-exporter.labels" (list . .Values.podLabels) }}
+      {{- $own := dict "checksum/config" (include "sandbox-exporter.config" . | sha256sum) "kubectl.kubernetes.io/default-container" "exporter" }}
+      annotations: {{ include "sandbox-exporter.textMap" (list $own .Values.podAnnotations) }}
     spec:
-      serviceAccountName: {{ include "sandbox-exporter.name" . }}
+      serviceAccountName: {{ include "sandbox-exporter.serviceAccount" . }}
       automountServiceAccountToken: true
       hostPID: {{ .Values.hostPID | default false }}
       enableServiceLinks: false
-      {{- with .Values.image.pullSecrets }}
-      imagePullSecrets: {{ toJson . }}
-      {{- end }}
-      {{- range $key := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
-      {{- with get $.Values $key }}
-      {{ $key }}: {{ toJson . }}
-      {{- end }}
-      {{- end }}
+      {{- include "sandbox-exporter.pullSecrets" . | nindent 6 }}
+      {{- include "sandbox-exporter.given" (list .Values "nodeSelector" "tolerations" "affinity" "priorityClassName" "terminationGracePeriodSeconds") | indent 6 }}
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        {{- include "sandbox-exporter.user" . | nindent 8 }}
         {{- with .Values.seLinuxOptions }}
         seLinuxOptions: {{ toJson . }}
         {{- end }}
@@ -91,18 +79,12 @@ spec:
             {{- if .Values.token.adminSecret }}
             - {name: SANDBOX_EXPORTER_ADMIN_TOKEN_FILE, value: /etc/sandbox-exporter/admin/token}
             {{- end }}
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             - {name: metrics, containerPort: 44772}
-          startupProbe:
-            {{- include "sandbox-exporter.probe" (list . "/-/healthy") | nindent 12 }}
-            periodSeconds: 2
-            failureThreshold: 150
-          readinessProbe:
-            {{- include "sandbox-exporter.probe" (list . "/-/ready") | nindent 12 }}
-          livenessProbe:
-            {{- include "sandbox-exporter.probe" (list . "/-/healthy") | nindent 12 }}
-            # A node under load is when the exporter is needed most, so a restart comes late.
-            failureThreshold: 12
+          {{- include "sandbox-exporter.probes" . | nindent 10 }}
           terminationMessagePolicy: FallbackToLogsOnError
           resources: {{ toJson .Values.resources }}
           securityContext:
@@ -121,6 +103,9 @@ spec:
             {{- if .Values.tls.existingSecret }}
             - {name: tls, mountPath: /etc/sandbox-exporter/tls, readOnly: true}
             {{- end }}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
       volumes:
         - name: cgroup
           hostPath: {path: /sys/fs/cgroup, type: Directory}
@@ -135,6 +120,9 @@ spec:
           {{- else }}
           emptyDir: {}
           {{- end }}
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
         - name: config
           configMap: {name: {{ include "sandbox-exporter.name" . }}}
         {{- range $name, $secret := dict "token" (include "sandbox-exporter.tokenSecret" .) "admin" .Values.token.adminSecret "tls" .Values.tls.existingSecret }}

@@ -5,12 +5,9 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   name: {{ include "sandbox-exporter.name" $ }}-{{ base $path | trimSuffix ".json" | trimPrefix "sandbox-" }}
-  namespace: {{ $.Values.dashboards.namespace | default $.Release.Namespace | quote }}
-  labels:
-    {{- include "sandbox-exporter.labels" $ | nindent 4 }}
-    {{- include "sandbox-exporter.textMap" $.Values.dashboards.labels | indent 4 }}
-  annotations:
-    {{- include "sandbox-exporter.textMap" $.Values.dashboards.annotations | indent 4 }}
+  namespace: {{ $.Values.dashboards.namespace | default (include "sandbox-exporter.namespace" $) | quote }}
+  labels: {{ include "sandbox-exporter.labels" (list $ $.Values.dashboards.labels) }}
+  annotations: {{ include "sandbox-exporter.textMap" (list $.Values.dashboards.annotations) }}
 data:
   {{ base $path }}: |
     {{- $.Files.Get $path | nindent 4 }}

@@ -2,25 +2,21 @@
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
-  {{- include "sandbox-exporter.selectedMetadata" (list . "podMonitorSelector" .Values.podMonitor) | nindent 2 }}
+  name: {{ include "sandbox-exporter.name" . }}
+  namespace: {{ include "sandbox-exporter.namespace" . | quote }}
+  labels: {{ include "sandbox-exporter.selectedLabels" (list . "Prometheus" "podMonitorSelector" .Values.podMonitor) }}
 spec:
   selector:
     matchLabels:
       {{- include "sandbox-exporter.selector" . | nindent 6 }}
+  {{- include "sandbox-exporter.given" (list .Values.podMonitor "podTargetLabels" "sampleLimit" "targetLimit" "labelLimit" "labelNameLengthLimit" "labelValueLengthLimit") | indent 2 }}
   podMetricsEndpoints:
-    - port: metrics
-      interval: {{ .Values.podMonitor.interval }}
-      authorization:
-        credentials: {name: {{ include "sandbox-exporter.tokenSecret" . | quote }}, key: token}
-      {{- with .Values.tls.existingSecret }}
-      scheme: https
-      tlsConfig:
-        serverName: {{ $.Values.tls.serverName | quote }}
-        ca:
-          secret: {name: {{ quote . }}, key: ca.crt}
-      {{- end }}
+    - {{ include "sandbox-exporter.endpoint" . | indent 6 | trim }}
       relabelings:
         - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
-        # These would name the exporter's own pod, and displace the sandbox's on sandbox_info.
+        # These would name the exporter's own pod, and displace the sandbox's.
         - {action: labeldrop, regex: namespace|pod|container|endpoint}
+        {{- range .Values.podMonitor.relabelings }}
+        - {{ toJson . }}
+        {{- end }}
 {{- end }}

@@ -1,5 +1,5 @@
 {{- if not .Values.token.existingSecret }}
-{{- $installed := lookup "v1" "Secret" .Release.Namespace (include "sandbox-exporter.name" .) }}
+{{- $installed := lookup "v1" "Secret" (include "sandbox-exporter.namespace" .) (include "sandbox-exporter.name" .) }}
 apiVersion: v1
 kind: Secret
 metadata:
