@@ -49,7 +49,7 @@ def test_own_thresholds_need_rules_that_follow_them(tmp_path):
     (tmp_path / "rules.yml").write_text(rules)
     objects = chart(*own, f"--set-file=prometheusRule.rules={tmp_path}/rules.yml")
     assert only("PrometheusRule", objects)["spec"] == yaml.safe_load(rules)
-    assert only("ConfigMap", objects)["data"]["config.yml"] == "thresholds:\n  cpu_high_pct: 61\n"
+    assert only("ConfigMap", objects)["data"]["config.yml"].startswith("thresholds:\n  cpu_high_pct: 61\n")
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import textwrap
 
 import pytest
+from msgspec.structs import replace
 
 from sandbox_exporter import yaml_file
 from sandbox_exporter.config import Config
@@ -38,8 +39,17 @@ quotas: {'no': {memory: 64 GiB, cpu: 0.5}, b: {memory: 68719476736, cpu: 500m, s
 labels: {owner: [team]}
 thresholds: {cpu_high_pct: 61.5, findings_window: 90}
 records:
+series: {per_sandbox: all}
 """
     assert loaded(through_helm(text)) == loaded(text) != Config()
+
+
+@pytest.mark.parametrize(
+    "text", ["", "caps: {streams: 9}", '{"caps": {"streams": 9}}', "  caps: {streams: 9}", "series: {notable_age: 1m}"]
+)
+def test_only_notable_sandboxes_get_series_unless_the_config_says_otherwise(through_helm, loaded, text):
+    given = loaded(text)
+    assert loaded(through_helm(text)) == replace(given, series=replace(given.series, per_sandbox="notable"))
 
 
 @pytest.mark.parametrize(
@@ -53,6 +63,7 @@ records:
         ("records: {max_size: 512}", "max_size"),
         ("caps: {linger: soon}", "linger"),
         ("labels: {owner: team}", "owner"),
+        ("series: {per_sandbox: some}", "per_sandbox"),
         ("caps: 5", "caps"),
     ],
 )

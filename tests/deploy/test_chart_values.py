@@ -8,6 +8,7 @@ import pytest
 
 from tests.deploy import shipped
 from tests.deploy.shipped import OPERATOR, chart, only
+from tests.support.exporter import cli
 from tools.programs import program
 
 
@@ -59,6 +60,13 @@ def test_one_alert_is_left_out_and_the_others_gain_labels(objects, tmp_path):
         assert alert["labels"]["severity"] and alert["annotations"]["summary"]
     (tmp_path / "rules.yml").write_text(json.dumps(only("PrometheusRule", objects)["spec"]))
     assert "SUCCESS" in shipped.output(program("promtool"), "check", "rules", tmp_path / "rules.yml")
+
+
+def test_links_are_those_that_the_rules_command_would_write():
+    urls = {name: f"https://{name}.example/path" for name in ("runbook", "grafana", "hub")}
+    rendered = chart(OPERATOR, *(f"--set=prometheusRule.{name}Url={url}" for name, url in urls.items()))
+    written = cli("rules", *(f"--{name}-url={url}" for name, url in urls.items())).stdout
+    assert [only("PrometheusRule", rendered)["spec"]] == shipped.documents(written)
 
 
 def test_the_kernel_log_adds_one_capability_and_nothing_else():

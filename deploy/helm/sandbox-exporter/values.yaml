@@ -33,7 +33,8 @@ hostPID: true
 kernelLog:
   enabled: false
 
-# The content of --config.file: thresholds, labels, quotas, caps, records.
+# The content of --config.file: thresholds, labels, quotas, caps, series, records.
+# Unless it says otherwise, series.per_sandbox is `notable`: only sandboxes that last or have trouble get their own series.
 # As a mapping here, or as text with --set-file config=FILE.
 config:
 extraArgs: []
@@ -140,6 +141,11 @@ prometheusRule:
   # For every alert.
   additionalRuleLabels: {}
   additionalRuleAnnotations: {}
+  # For the links in notifications: where you publish docs/runbooks.md, and where a browser finds Grafana and the hub.
+  # Without the first, the runbook is not a link. The others default to localhost, as `kubectl port-forward` gives.
+  runbookUrl: ""
+  grafanaUrl: ""
+  hubUrl: ""
   # A rule file in place of the shipped rules: --set-file prometheusRule.rules=FILE, from `sandbox-exporter rules`.
   rules: ""
 

@@ -6,7 +6,7 @@ route:
     value: sandbox|workload|owner|exporter
   - name: alertname
     matchType: =~
-    value: Sandbox(OOMKilled|ChildOOMKilled|OOMKillUnattributed|QuotaNear|Workload(OOMShareHigh|Throttled|ScaleUp|ScaleDown)|CPU(High|Throttled|ThrottledSeverely|FanOut|Starved)|Memory(High|HeadroomLow|Thrashing)|PidsHigh|ForksRefused|DiskAlmostFull|HostDiskAlmostFull|Exporter(Down|Absent|Missing|Unavailable|ScrapedTooSeldom|BlindToOOM|OverCap)|Exporter(RecordsFailing|DatabaseSetAside|NameSourceDown))
+    value: Sandbox(OOMKilled|ChildOOMKilled|OOMKillUnattributed|QuotaNear|Workload(OOMShareHigh|Throttled|ScaleUp|ScaleDown)|CPU(High|Throttled|ThrottledSeverely|FanOut|Starved)|Memory(High|HeadroomLow|Thrashing|Stalled|Unlimited)|PidsHigh|ForksRefused|DiskAlmostFull|HostDiskAlmostFull|Exporter(Down|Absent|Missing|Unavailable|ScrapedTooSeldom|BlindToOOM|OverCap)|Exporter(RecordsFailing|DatabaseSetAside|RecordsSetAside|HubBacklog|ContainersNotFound|NameSourceDown))
   receiver: webhook
   groupBy:
   - alertname

@@ -1,4 +1,4 @@
-{{/* The exporter's config file, checked. */}}
+{{/* The exporter's config file, checked, and with the default that a cluster needs. */}}
 {{- define "sandbox-exporter.config" -}}
 {{- $text := toYaml (.Values.config | default dict) }}
 {{- if kindIs "string" .Values.config }}
@@ -9,7 +9,13 @@
 {{- fail (printf "config is not a YAML mapping: %s" .) }}
 {{- end }}
 {{- include "sandbox-exporter.check" (list $config (.Files.Get "files/config.schema.json" | fromJson) "config") }}
-{{- $text }}
+{{- $default := dict "per_sandbox" "notable" }}
+{{- $wanted := set (deepCopy $config) "series" (merge (deepCopy ($config.series | default dict)) $default) }}
+{{- if not (hasKey $config "series") }}
+{{- $text = printf "%s\nseries: %s\n" (trimSuffix "\n" $text) (toJson $default) }}
+{{- end }}
+{{- /* A file's own text is kept where it can be, because Helm reads a key such as `no` as false. */}}
+{{- ternary $text (toYaml $wanted) (and (deepEqual (fromYaml $text) $wanted) (not (regexMatch "(?m)^[{]" $text))) }}
 {{- end }}
 
 {{/*

@@ -33,3 +33,13 @@ tlsConfig:
     secret: {name: {{ quote . }}, key: ca.crt}
 {{- end }}
 {{- end }}
+
+{{/* A rule file with the user's addresses in its links. Takes (list $ TEXT). */}}
+{{- define "sandbox-exporter.withLinks" -}}
+{{- $settings := (first .).Values.prometheusRule }}
+{{- $text := last . }}
+{{- with $settings.runbookUrl }}{{ $text = replace "runbook: docs/runbooks.md" (print "runbook_url: " .) $text }}{{ end }}
+{{- with $settings.grafanaUrl }}{{ $text = replace "http://localhost:3000" (trimSuffix "/" .) $text }}{{ end }}
+{{- with $settings.hubUrl }}{{ $text = replace "http://localhost:44774" (trimSuffix "/" .) $text }}{{ end }}
+{{- $text }}
+{{- end }}

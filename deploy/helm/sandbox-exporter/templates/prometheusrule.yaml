@@ -16,7 +16,7 @@ metadata:
 spec:
   groups:
     {{- range $files }}
-    {{- range $group := (fromYaml .).groups | required "a rule file has no groups; prometheusRule.rules takes a plain rule file, and the chart's files/ must be symbolic links" }}
+    {{- range $group := (include "sandbox-exporter.withLinks" (list $ .) | fromYaml).groups | required "a rule file has no groups; prometheusRule.rules takes a plain rule file, and the chart's files/ must be symbolic links" }}
     {{- $rules := list }}
     {{- range $rule := $group.rules }}
       {{- if $rule.alert }}
