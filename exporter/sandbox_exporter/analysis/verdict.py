@@ -5,9 +5,10 @@ from msgspec.structs import replace
 from sandbox_exporter.analysis import kills
 from sandbox_exporter.clock import to_iso
 from sandbox_exporter.model import SIGKILL_EXIT_CODE, Cause, Reason, ReasonSource, Record
-from sandbox_exporter.model.evidence import Evidence, Statement, Stop, Verdict
+from sandbox_exporter.model.evidence import Evidence, Statement, Verdict
 
 _UNKNOWN_EXIT_CODE = 128  # what a runtime says when the process that would have told it has died too
+_OOM_NOTICE_SECONDS = 10  # an engine cleans up between its notices of a fatal kill and of the end
 _LACK: dict[Cause | None, str] = {
     None: "The kernel killed it for lack of memory.",
     "memory_limit": "The kernel killed it at its memory limit.",
@@ -23,9 +24,12 @@ def judge(evidence: Evidence) -> Verdict:
     said = evidence.statement or Statement(source="cgroup")
     code, seen = said.exit_code, evidence.kills
     sigkill = code == SIGKILL_EXIT_CODE
-    stops = [stop for stop in said.stops if _explains(stop, evidence.ended_at, code)]
+    stops = [stop for stop in said.stops if stop.explains(evidence.ended_at, code)]
     forced = any(stop.forced for stop in stops)
-    fatal = kills.fatal_kill(seen, evidence.ended, died_of_sigkill=sigkill)
+    died_abruptly = sigkill or (said.isolated and bool(code))
+    fatal = kills.fatal_kill(seen, evidence.ended, died_of_sigkill=died_abruptly)
+    if said.start_error and seen:  # what outlived the kill was the runtime's own process
+        fatal = seen[-1]
 
     def verdict(
         reason: Reason,
@@ -61,13 +65,13 @@ def judge(evidence: Evidence) -> Verdict:
         return verdict("Failed", said.start_error)
     if said.lost:
         return verdict("Lost", said.lost)
-    code_fits_a_kill = code in (None, SIGKILL_EXIT_CODE, _UNKNOWN_EXIT_CODE) or said.isolated
+    code_fits_a_kill = died_abruptly or code in (None, _UNKNOWN_EXIT_CODE)
     if fatal and (fatal.whole_sandbox or (code_fits_a_kill and not forced)):
         return killed(fatal.cause)
     if evidence.daemon_kill and code_fits_a_kill and not forced:
         return killed("memory_daemon")
-    # The runtime's flag stays set after a kill that was outlived, so it counts only where we saw none.
-    if sigkill and not forced and ((said.oom and not seen) or (evidence.suspected and (said.oom or not stops))):
+    flagged = not seen and _flag_is_of_its_end(said, is_stopped=bool(stops))
+    if sigkill and not forced and (flagged or (evidence.suspected and (said.oom or not stops))):
         return killed(None)
     if stops:
         return verdict("Timeout" if stops[-1].cause == "deadline" else "Terminated", stops[-1].message, stops[-1].cause)
@@ -97,5 +101,8 @@ def as_running(record: Record) -> Record:
     return replace(record, phase="running", **unended)
 
 
-def _explains(stop: Stop, ended_at: float, exit_code: int | None) -> bool:
-    return stop.since <= ended_at <= stop.until and (not stop.exit_codes or exit_code in stop.exit_codes)
+def _flag_is_of_its_end(said: Statement, *, is_stopped: bool) -> bool:
+    """A runtime's OOM flag stays set after a kill that was outlived."""
+    if said.oom_at and said.ended_at:
+        return said.ended_at - said.oom_at <= _OOM_NOTICE_SECONDS
+    return said.oom and not is_stopped

@@ -31,6 +31,7 @@ def add_scope(parser: argparse.ArgumentParser) -> argparse._MutuallyExclusiveGro
         ("--docker.socket", "PATH", "Docker's or Podman's socket, for names and exit codes"),
     ):
         add(flag, metavar=metavar, action="append", default=[], help=f"{text}; repeatable")
+    add("--include-system-pods", action="store_true", help="also pods of kube-system, DaemonSets and critical priority")
     add("--path.logs", dest="logs", metavar="DIR", default="/var/log", help="the kubelet's (default: /var/log)")
     add("--path.service-account", dest="account", metavar="DIR", default=SERVICE_ACCOUNT, help="for the pod watch")
     return selectors
@@ -41,11 +42,14 @@ def scope(args: argparse.Namespace) -> Scope:
     if not all(key.strip() and "!" not in key and " " not in key.strip() for key, _, _ in pairs):
         raise UserError("--selector takes KEY=VALUE or KEY, and several joined by commas")
     labels = tuple((key.strip(), value.strip(" =") if equals else None) for key, equals, value in pairs)
-    selectors = Selectors(frozenset(args.namespace), frozenset(args.container), labels)
+    system_pods = args.include_system_pods or args.pod_uid is not None
+    selectors = Selectors(frozenset(args.namespace), frozenset(args.container), labels, system_pods)
     sockets = [path.removeprefix("unix://") for path in vars(args)["docker.socket"]]
     wanted = {name.lower() for name in args.discover}
-    if any(selectors) and not wanted & {"kubernetes", "docker", "podman", "auto"}:
+    if (args.namespace or args.container or labels) and not wanted & {"kubernetes", "docker", "podman", "auto"}:
         raise UserError("--namespace, --container and --selector need --discover kubernetes, docker, podman or auto")
+    if args.include_system_pods and not wanted & {"kubernetes", "auto"}:
+        raise UserError("--include-system-pods needs --discover kubernetes or auto")
     host = os.environ.get("DOCKER_HOST", "")
     if not sockets and host.startswith("unix://") and wanted & {"docker", "podman", "auto"}:
         sockets = [host.removeprefix("unix://")]

@@ -36,6 +36,9 @@ class Stop(Struct, frozen=True, kw_only=True):
     exit_codes: tuple[int | None, ...] = ()
     forced: bool = False  # it is known to have been a SIGKILL
 
+    def explains(self, ended_at: float, exit_code: int | None) -> bool:
+        return self.since <= ended_at <= self.until and (not self.exit_codes or exit_code in self.exit_codes)
+
 
 class Statement(Struct, frozen=True, kw_only=True):
     """All that a runtime or a supervisor has said of one run's end."""
@@ -45,6 +48,7 @@ class Statement(Struct, frozen=True, kw_only=True):
     exit_message: str | None = None  # in place of the usual words for a plain exit
     ended_at: float | None = None  # Unix time
     oom: bool = False  # runtimes set this for any kill, however long ago
+    oom_at: float | None = None  # when it reported the last of them, in Unix time
     isolated: bool = False  # a kill on the host ends the guest kernel, whose exit code then means nothing
     stops: tuple[Stop, ...] = ()
     start_error: str | None = None

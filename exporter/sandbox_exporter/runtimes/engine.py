@@ -1,5 +1,6 @@
 """Names and ends of Docker and Podman containers, from the Engine API. It only ever reads."""
 
+import math
 import re
 import time
 from collections.abc import Sequence
@@ -7,9 +8,10 @@ from collections.abc import Sequence
 import aiohttp
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from sandbox_exporter.model import Identity, Origin
-from sandbox_exporter.runtimes.engine_runs import Container
+from sandbox_exporter.runtimes.engine_runs import Container, ListedEnd
 from sandbox_exporter.runtimes.naming import (
     OPENSANDBOX_ID,
     PATIENCE_SECONDS,
@@ -21,12 +23,14 @@ from sandbox_exporter.runtimes.naming import (
     RunInterval,
 )
 from sandbox_exporter.runtimes.reconnect import Connection, lines
-from sandbox_exporter.watch.layouts import Candidate
+from sandbox_exporter.sources.files import read_optional
+from sandbox_exporter.watch.layouts import BUILD_STEP, Candidate
 
 _SERVICE = "com.docker.compose.service"
 _HELPERS = ("sandbox-egress-", "sandbox-execd-")
-_ACTIONS = ("create", "start", "rename", "oom", "kill", "stop", "die", "died", "checkpoint", "restore")
-_EXITED = re.compile(r"Exited \((\d+)\)")
+_ACTIONS = ("create", "start", "rename", "update", "oom", "kill", "stop", "die", "died", "checkpoint", "restore")
+_EXITED = re.compile(r"Exited \((\d{1,3})\) (?:(\d{1,4}) |About an? )?(minute|hour|day|week|second)?")
+_SECONDS_IN = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 
 
 class _Listed(Struct, rename="pascal"):
@@ -35,6 +39,7 @@ class _Listed(Struct, rename="pascal"):
     image: str = ""
     labels: dict[str, str] | None = None
     status: str = ""
+    created: int = 0
 
 
 class _Actor(Struct):
@@ -49,10 +54,11 @@ class _Event(Struct):
 
 
 class EngineNames(Namer):
-    def __init__(self, policy: Policy, sockets: Sequence[str]) -> None:
+    def __init__(self, policy: Policy, sockets: Sequence[str], cgroup_root: str) -> None:
         super().__init__()
         self.connections = {socket: Connection(f"the engine at {socket}") for socket in sockets}
         self._policy = policy
+        self._root = cgroup_root
         self._containers: RecentlyKnown[str, Container] = RecentlyKnown()
         self._since: dict[str, int] = {}  # in nanoseconds, as the events' times are
         self._listed: dict[str, set[str]] = {socket: set() for socket in sockets}
@@ -61,18 +67,27 @@ class EngineNames(Namer):
         container_id, runtime = candidate.container_id or "", candidate.runtime or "container"
         container = self._containers.get(container_id)
         if container is None:
-            if self.connections and not overdue:
+            if self.connections and not overdue and runtime != BUILD_STEP:
                 return None
             origin = Origin(runtime=runtime, container_id=container_id)
             return self._policy.identity(container_id[:12], origin, {}, workload=runtime)
         if container.name.startswith(_HELPERS) or (runtime == "podman" and container.name.endswith("-infra")):
             return None
-        return self._policy.identity(
+        identity = self._policy.identity(
             container.labels.get(OPENSANDBOX_ID) or container.name or container_id[:12],
             Origin(runtime=runtime, image=container.image or None, container=container.name, container_id=container_id),
             container.labels,
             workload=container.labels.get(_SERVICE) or _repository(container.image) or runtime,
         )
+        if identity and candidate.parts:
+            container.memory_reservation = self._memory_reservation(candidate) or container.memory_reservation
+        return identity and replace(identity, memory_request_bytes=container.memory_reservation)
+
+    def _memory_reservation(self, candidate: Candidate) -> int | None:
+        """Only inspecting a container gives it from the API, along with its secrets. crun adds a level."""
+        folder = "/".join((self._root, *candidate.parts))
+        values = (read_optional(f"{folder}/{level}memory.low").strip() for level in ("", "container/"))
+        return next((int(value) for value in values if value.isdigit() and int(value)), None)
 
     def answer(self, candidate: Candidate, interval: RunInterval) -> Answer:
         container = self._containers.get(candidate.container_id or "")
@@ -85,17 +100,23 @@ class EngineNames(Namer):
         missed = []
         for container_id, container in self._containers.items():
             candidate = Candidate((), "container", "podman" if container.is_podman else "docker", container_id)
-            for run in container.runs:
-                is_missed = run.paired_with is None and (run.started_at or 0) > since
-                if is_missed and run.started_at and run.died_at and (identity := self.name(candidate, overdue=True)):
-                    missed.append(MissedRun(container_id, identity, run.started_at, run.died_at, run.statement()))
+            for started_at, ended_at, statement, lasted_until in container.unpaired_runs(since):
+                if identity := self.name(candidate, overdue=True):
+                    begun_by = math.inf if statement.ended_at is None else ended_at
+                    missed.append(
+                        MissedRun(container_id, identity, started_at, ended_at, statement, begun_by, lasted_until)
+                    )
         return missed
 
     def running_containers(self) -> list[str]:
-        return [each for socket, listed in self._listed.items() if self.connections[socket].up for each in listed]
+        listed = (each for socket, ids in self._listed.items() if self.connections[socket].up for each in ids)
+        return [each for each in listed if (known := self._containers.get(each)) and not known.runs[-1].died_at]
+
+    def is_connected(self) -> bool:
+        return any(connection.up for connection in self.connections.values())
 
     def patience(self, candidate: Candidate) -> float:
-        return PATIENCE_SECONDS if any(connection.up for connection in self.connections.values()) else 0
+        return PATIENCE_SECONDS if self.is_connected() and candidate.runtime != BUILD_STEP else 0
 
     async def follow(self, socket: str, since: float | None) -> None:
         """`since` is when an earlier exporter was last running. The engine replays what it has kept from then on."""
@@ -128,8 +149,11 @@ class EngineNames(Namer):
         self._containers.retire(*before - self._listed[socket])
         for each in listed:
             container = self._learn(each.id, (each.names or [""])[0], each.image, each.labels or {})
+            container.created_at = each.created
             if exited := _EXITED.match(each.status):
-                container.listed_exit_code = int(exited[1])
+                age = int(exited[2] or 1) * _SECONDS_IN.get(exited[3], 0)
+                container.listed_end = ListedEnd(int(exited[1]), time.time() - age)
+            if exited or each.status in ("Created", "Initialized"):
                 self._listed[socket].remove(each.id)
                 self._containers.retire(each.id)
             self.announce(each.id)

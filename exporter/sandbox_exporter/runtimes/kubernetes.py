@@ -3,8 +3,12 @@
 import re
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
+from sandbox_exporter.fleet.series_registry import is_suffixed
 from sandbox_exporter.model import Identity, Origin
 from sandbox_exporter.runtimes.naming import (
+    MAX_NAME,
     OPENSANDBOX_ID,
     PATIENCE_SECONDS,
     Answer,
@@ -17,6 +21,7 @@ from sandbox_exporter.runtimes.naming import (
 )
 from sandbox_exporter.runtimes.pod_cgroups import PodCgroups
 from sandbox_exporter.runtimes.pod_logs import PodLogs, PodName
+from sandbox_exporter.runtimes.pod_requests import Requests
 from sandbox_exporter.runtimes.pod_watch import PodWatch
 from sandbox_exporter.runtimes.pods import APP_LABELS, Pod
 from sandbox_exporter.watch.layouts import Candidate, flat_prefix
@@ -53,8 +58,13 @@ class KubernetesNames(Namer):
         self._cgroups.retire(*(uid for uid, each in self._cgroups.present.items() if each.is_gone()))
 
     def patience(self, candidate: Candidate) -> float:
+        if not (self.watch and self.watch.connection.up):
+            return 0
         pod = self._from_api(candidate.pod_uid or "")
-        return PATIENCE_SECONDS if self.watch and self.watch.connection.up and not (pod and pod.gone) else 0
+        return pod.patience(candidate.container_id) if pod else PATIENCE_SECONDS
+
+    def is_connected(self) -> bool:
+        return self.watch is None or self.watch.connection.up
 
     def is_undecided(self, candidate: Candidate) -> bool:
         return candidate.kind == "pod" and self._cgroups_of(candidate).level is None
@@ -67,6 +77,13 @@ class KubernetesNames(Namer):
         pod = self._from_api(candidate.pod_uid or "")
         return self._policy.claimant(pod.labels) if pod else None
 
+    def has_changed_hands(self, candidate: Candidate, known: Identity) -> bool:
+        pod = self._from_api(candidate.pod_uid or "")
+        if not (pod and known.origin.image):  # only the API gives an image, so it was named without its labels
+            return False
+        now = self._id(candidate, PodName(pod.namespace, pod.name), known.origin.container, pod)[:MAX_NAME]
+        return known.id != now and not is_suffixed(known.id, now)
+
     def answer(self, candidate: Candidate, interval: RunInterval) -> Answer:
         uid = candidate.pod_uid or ""
         if (pod := self._from_api(uid)) is None:
@@ -77,28 +94,24 @@ class KubernetesNames(Namer):
     def missed_runs(self, since: float) -> list[MissedRun]:
         missed = []
         for uid, pod in self._local_pods():
+            is_one = self._is_one_cgroup(uid, pod)
             for container_id, (said, started_at, _) in pod.ends.items():
                 container, ended_at = pod.containers[container_id], said.ended_at
                 if not (started_at and ended_at) or started_at + 1 <= since:  # the API gives whole seconds
                     continue
-                if _isolates(pod) and container != self.main_container(uid):
+                if is_one and container != self.main_container(uid):
                     continue
-                candidate = (
-                    Candidate((), "pod", pod_uid=uid)
-                    if _isolates(pod)
-                    else Candidate((), "pod container", None, container_id, uid)
-                )
+                candidate = Candidate((), "pod container", None, container_id, uid)
+                candidate = Candidate((), "pod", pod_uid=uid) if is_one else candidate
                 identity = self._identity(candidate, PodName(pod.namespace, pod.name), container, pod, siblings=[])
-                statement = pod.answer(container_id, ended_at, isolated=_isolates(pod)).statement
+                statement = pod.answer(container_id, ended_at, isolated=is_one).statement
                 if identity and statement:
-                    missed.append(MissedRun(container_id, identity, started_at, ended_at, statement))
+                    key = candidate.container_id or uid
+                    missed.append(MissedRun(key, identity, started_at, ended_at, statement, ended_at + 1, started_at))
         return missed
 
     def running_containers(self) -> list[str]:
-        def is_one_cgroup(uid: str, pod: Pod) -> bool:
-            return _isolates(pod) or ((cgroups := self._cgroups.get(uid)) is not None and cgroups.level == "pod")
-
-        return [each for uid, pod in self._local_pods() if not is_one_cgroup(uid, pod) for each in pod.running]
+        return [each for uid, pod in self._local_pods() if not self._is_one_cgroup(uid, pod) for each in pod.running]
 
     def name(self, candidate: Candidate, *, overdue: bool) -> Identity | None:
         uid, container_id, cgroups = candidate.pod_uid or "", candidate.container_id, self._cgroups_of(candidate)
@@ -134,6 +147,9 @@ class KubernetesNames(Namer):
         )
         return cgroups
 
+    def _is_one_cgroup(self, uid: str, pod: Pod) -> bool:
+        return _isolates(pod) or ((cgroups := self._cgroups.get(uid)) is not None and cgroups.level == "pod")
+
     def _local_pods(self) -> list[tuple[str, Pod]]:
         return list(self.watch.pods.present.items()) if self.watch and self.watch.is_local else []
 
@@ -151,19 +167,13 @@ class KubernetesNames(Namer):
     def _identity(
         self, candidate: Candidate, name: PodName | None, container: str | None, pod: Pod | None, *, siblings: list[str]
     ) -> Identity | None:
-        labels = pod.labels if pod else {}
-        sandbox_id = labels.get(OPENSANDBOX_ID)
-        # OpenSandbox calls its pods ID-0, which gives the id where there are no labels to read.
-        if not sandbox_id and name and name.pod.endswith("-0") and container == _OPENSANDBOX_MAIN and not pod:
-            sandbox_id = name.pod.removesuffix("-0")
-        of_opensandbox = sandbox_id or _OPENSANDBOX_MAIN in (*siblings, *(pod.images if pod else ()))
-        if container in _OPENSANDBOX_HELPERS and (of_opensandbox or (name and name.pod.endswith("-0") and not pod)):
+        labels, siblings = pod.labels if pod else {}, [*siblings, *(pod.images if pod else ())]
+        looks_like_opensandbox = name and name.pod.endswith("-0") and not pod
+        of_opensandbox = labels.get(OPENSANDBOX_ID) or _OPENSANDBOX_MAIN in siblings or looks_like_opensandbox
+        if container in _OPENSANDBOX_HELPERS and of_opensandbox:
             return None
-        short = (candidate.container_id or candidate.pod_uid or "")[:12]
-        if not sandbox_id:
-            sandbox_id = f"{name.pod}.{container or short}" if name else short
-        elif container != self.main_container(candidate.pod_uid or "") and candidate.kind != "pod":
-            sandbox_id = f"{sandbox_id}.{container or short}"
+        is_whole_pod = candidate.kind == "pod"
+        main = None if is_whole_pod else self._counted_container(pod, siblings)
         origin = Origin(
             runtime=candidate.runtime or (pod.runtime_class if pod else None) or "kubernetes",
             image=pod.images.get(container or "") if pod else None,
@@ -171,11 +181,38 @@ class KubernetesNames(Namer):
             pod=name.pod if name else None,
             container=container,
             container_id=candidate.container_id,
+            qos=pod.qos if pod else None,
+            helper=None not in (main, container) and container != main,
         )
         # `kubectl run` names the container after the pod, which would make each sandbox a workload.
         by_container = None if name and container == name.pod else container
-        workload = first_label(labels, APP_LABELS) or by_container or "default"
-        return self._policy.identity(sandbox_id, origin, labels, workload=workload)
+        identity = self._policy.identity(
+            self._id(candidate, name, container, pod),
+            origin,
+            labels,
+            workload=first_label(labels, APP_LABELS) or by_container or "default",
+            is_system=bool(pod and pod.is_system),
+        )
+        if identity is None or pod is None:
+            return identity
+        requests = pod.total_requests if is_whole_pod else pod.requests.get(container or "", Requests())
+        return replace(identity, cpu_request=requests.cpu, memory_request_bytes=requests.memory_bytes)
+
+    def _counted_container(self, pod: Pod | None, siblings: list[str]) -> str | None:
+        """The one that stands for its pod in counts: the main one of those that are selected, where that is known."""
+        selected = self._policy.selectors.containers
+        ranked = [_OPENSANDBOX_MAIN] * (_OPENSANDBOX_MAIN in siblings) + list(pod.images if pod else ())
+        return next((each for each in ranked if not selected or each in selected), None)
+
+    def _id(self, candidate: Candidate, name: PodName | None, container: str | None, pod: Pod | None) -> str:
+        short = (candidate.container_id or candidate.pod_uid or "")[:12]
+        if pod and (sandbox_id := pod.labels.get(OPENSANDBOX_ID)):
+            is_main = candidate.kind == "pod" or container == self.main_container(candidate.pod_uid or "")
+            return sandbox_id if is_main else f"{sandbox_id}.{container or short}"
+        # OpenSandbox calls its pods ID-0, which gives the id where there are no labels to read.
+        if name and name.pod.endswith("-0") and container == _OPENSANDBOX_MAIN and not pod:
+            return name.pod.removesuffix("-0")
+        return f"{name.pod}.{container or short}" if name else short
 
 
 def _isolates(pod: Pod) -> bool:

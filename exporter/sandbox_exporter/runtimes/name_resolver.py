@@ -1,19 +1,21 @@
 """Asks the runtimes what each run is called and why it ended, and tells the fleet what they say."""
 
 import asyncio
+import math
 from collections import OrderedDict
 from collections.abc import Mapping
 
 from sandbox_exporter.model import Identity
 from sandbox_exporter.model.events import Closed, Named, RuntimeSaid
 from sandbox_exporter.model.evidence import Statement, Stop
-from sandbox_exporter.runtimes.naming import PATIENCE_SECONDS, Answer, Namer, RunInterval
+from sandbox_exporter.runtimes.naming import PATIENCE_SECONDS, Answer, MissedRun, Namer, RunInterval
 from sandbox_exporter.watch.runs import WatchContext, WatchedRun
 
 _AMENDABLE = 2000  # ended runs whose name or reason may still come
 REPLAY_SECONDS = 1.0  # after start-up, by when the runtimes have said what happened meanwhile
 _RELEASED = Stop(cause="released", message="Its pod went back to its warm pool, or on to another sandbox.")
 _CLAIMED = Stop(cause=None, message="It waited in a warm pool until it was claimed. The claim has its own record.")
+_UNSEEN_HANDOVER = "That happened while the exporter was down, so it has all the use until the exporter came back."
 
 
 class _Question:
@@ -36,7 +38,7 @@ class _Question:
         self.identity: Identity | None = None
         self.is_name_final = False
         self.claimant: str | None = None
-        self.handed_over: Stop | None = None
+        self.handed_over: Statement | None = None
         self.said: Statement | None = None
         self.heard: float | None = None  # when the runtime first reported its end
         self.is_concluded = False
@@ -75,9 +77,13 @@ class NameResolver:
                 break  # it has no final record yet, and the wait is short
             self._close(oldest)
 
-    def has_seen(self, container_id: str, *, ran_until: float) -> bool:
-        """Whether a cgroup that was there by that Unix time has shown a run of this container."""
-        return any(each.run.created_at <= ran_until + 1 for each in self._by_key.get(container_id, ()))
+    def has_seen(self, missed: MissedRun) -> bool:
+        runs = (each.run for each in self._by_key.get(missed.key, ()))
+        return any(
+            run.created_at <= missed.begun_by and (run.ended_at or math.inf) >= missed.lasted_until
+            for run in runs
+            if run.candidate and missed.key == (run.candidate.container_id or run.candidate.pod_uid)
+        )
 
     def tick(self, now: float) -> None:
         for question, until in list(self._unnamed.items()):
@@ -110,23 +116,32 @@ class NameResolver:
             self._ask_end(question, run.ended_at, now, last_chance=last_chance)
 
     def _ask_name(self, question: _Question, now: float, *, overdue: bool) -> None:
-        run, identity = question.run, question.run.known_as
-        if run.candidate is None or (identity and question.identity is None and not run.is_readable):
+        run, known = question.run, question.identity or question.run.known_as
+        if run.candidate is None or (known and question.identity is None and not run.is_readable):
             question.is_name_final = True
+            self._tell_name(question, known, now)
+            return
+        namer = self._namers[run.candidate.kind]
+        earlier, claimant = question.claimant, namer.claimant(run.candidate)
+        question.claimant = earlier if claimant is None else claimant
+        if earlier is None and run.known_as and namer.has_changed_hands(run.candidate, run.known_as):
+            self._tell_name(question, known, now)
+            was_claimed = not run.known_as.id.startswith(f"{run.known_as.origin.pod}.")
+            self._hand_over(question, Statement(stops=(_RELEASED if was_claimed else _CLAIMED,), note=_UNSEEN_HANDOVER))
+            return
+        identity = namer.name(run.candidate, overdue=overdue)
+        # One that no selector wanted until now has had time to use what is not its claimant's.
+        if earlier not in (None, question.claimant) and (question.identity or (identity and overdue)):
+            self._hand_over(question, Statement(stops=(_RELEASED if earlier else _CLAIMED,)))
+        elif _is_poorer(identity, known) if identity else run.ended_at is not None:
+            self._tell_name(question, known, now)
         else:
-            namer = self._namers[run.candidate.kind]
-            claimant = namer.claimant(run.candidate)
-            if question.identity and None not in (claimant, question.claimant) and claimant != question.claimant:
-                self._hand_over(question)
-                return
-            question.claimant = question.claimant if claimant is None else claimant
-            known, identity = question.identity or identity, namer.name(run.candidate, overdue=overdue)
-            # A runtime forgets old containers, and that must not take a name away.
-            is_poorer = known and known.origin.container and identity and not identity.origin.container
-            identity = known if is_poorer or (identity is None and run.ended_at is not None) else identity
+            self._tell_name(question, identity, now)
+
+    def _tell_name(self, question: _Question, identity: Identity | None, now: float) -> None:
         if identity is None or identity == question.identity:
             return
-        fleet, sampler = self._context.fleet, self._context.sampler
+        run, fleet, sampler = question.run, self._context.fleet, self._context.sampler
         question.identity = identity
         self._unnamed.pop(question, None)
         if (holder := fleet.series.get(identity.id)) and holder.uid != run.uid:
@@ -134,18 +149,18 @@ class NameResolver:
         sampler.set_ticked(run.uid, True)
         fleet.apply(Named(run.uid, now, identity))
 
-    def _hand_over(self, question: _Question) -> None:
+    def _hand_over(self, question: _Question, statement: Statement) -> None:
         """Each claim of a warm pool's pod is a sandbox of its own."""
         run, question.is_name_final = question.run, True
         if run.split and run.emptied is None:
-            question.handed_over = _RELEASED if question.claimant else _CLAIMED
+            question.handed_over = statement
             if not run.split():
                 question.handed_over = None
 
     def _ask_end(self, question: _Question, ended_at: float, now: float, *, last_chance: bool) -> None:
         run, answer, due = question.run, Answer(), now
         if question.handed_over:
-            answer = Answer(Statement(stops=(question.handed_over,)))
+            answer = Answer(question.handed_over)
         elif run.candidate:
             namer = self._namers[run.candidate.kind]
             answer = namer.answer(run.candidate, RunInterval(run.created_at, ended_at))
@@ -161,6 +176,8 @@ class NameResolver:
             None if is_last else asyncio.get_running_loop().call_later(due - now + 0.001, self._review, question)
         )
         statement = answer.statement or question.said
+        if statement and statement.exit_code is None and question.said and question.said.exit_code is not None:
+            statement = question.said  # a runtime forgets old containers
         if (statement, is_last) != (question.said, question.is_concluded):
             question.said, question.is_concluded = statement, is_last
             self._context.fleet.apply(RuntimeSaid(run.uid, now, statement, is_last))
@@ -186,6 +203,12 @@ class NameResolver:
         news, self._news = self._news, set()
         for question in sorted(news, key=lambda each: each.run.first_seen):
             self._review(question, keep_asking=True)
+
+
+def _is_poorer(identity: Identity, known: Identity | None) -> bool:
+    """A runtime may be away, or have forgotten an old container, and that must not take a name away."""
+    new, old = identity.origin, known.origin if known else identity.origin
+    return bool((old.container and not new.container) or (old.image and not new.image))
 
 
 def _keys(run: WatchedRun) -> list[str]:

@@ -31,7 +31,7 @@ class Namers:
         environ: Mapping[str, str],
     ) -> None:
         policy = Policy(config.labels, scope.selectors)
-        self._engine = EngineNames(policy, scope.engine_sockets)
+        self._engine = EngineNames(policy, scope.engine_sockets, cgroup_root)
         self.by_kind: dict[str, Namer] = {"folder": Namer(), "container": self._engine}
         self.kubernetes: KubernetesNames | None = None
         self._pods: PodWatch | None = None
@@ -49,7 +49,9 @@ class Namers:
                 monotonic=clock.monotonic,
             )
         # Those whose every container is looked for.
-        self.runtimes: list[Namer] = [self._engine] if scope.discovers("docker", "podman") else []
+        self.runtimes: list[Namer] = (
+            [self._engine] if scope.discovers("docker", "podman") and scope.engine_sockets else []
+        )
         self.runtimes += [self.kubernetes] if self.kubernetes else []
         _require_sources(scope.selectors, pods=self.kubernetes is not None, api=bool(self._connections()))
 

@@ -17,6 +17,7 @@ V = TypeVar("V")
 OPENSANDBOX_ID = "opensandbox.io/id"
 MAX_NAME = 253
 PATIENCE_SECONDS = 10  # for a name, and for the word on an end
+_SYSTEM_NAMESPACE = "kube-system"
 _SECRET_LABELS = ("opensandbox.io/egress-auth-token", "opensandbox.io/secure-access-token")
 
 
@@ -35,13 +36,16 @@ class Answer(NamedTuple):
 
 
 class MissedRun(NamedTuple):
-    """One that began and ended while no exporter was watching."""
+    """One that a runtime knows, and that no exporter may have been watching."""
 
-    container_id: str
+    key: str  # its container's id or, where its cgroup was the pod's, the pod's UID
     identity: Identity
     started_at: float
     ended_at: float
     statement: Statement
+    # An exporter that did watch it has a run that began by the first of these times and lasted until the second.
+    begun_by: float
+    lasted_until: float
 
 
 class Namer:
@@ -67,6 +71,14 @@ class Namer:
         """Who has it from a warm pool: empty for nobody, and None where that cannot be known."""
         return None
 
+    def has_changed_hands(self, candidate: Candidate, known: Identity) -> bool:
+        """Whether its claim from a warm pool is another than when an earlier exporter gave it that identity."""
+        return False
+
+    def is_connected(self) -> bool:
+        """False while an API that it follows is away."""
+        return True
+
     def answer(self, candidate: Candidate, interval: RunInterval) -> Answer:
         return Answer()
 
@@ -90,10 +102,12 @@ class Selectors(NamedTuple):
     namespaces: frozenset[str] = frozenset()
     containers: frozenset[str] = frozenset()
     labels: tuple[tuple[str, str | None], ...] = ()  # all must hold; None asks only that the label is there
+    system_pods: bool = False
 
-    def admit(self, origin: Origin, labels: Mapping[str, str]) -> bool:
+    def admit(self, origin: Origin, labels: Mapping[str, str], *, is_system: bool) -> bool:
+        is_unwanted = (is_system or origin.namespace == _SYSTEM_NAMESPACE) and not self.system_pods
         return (
-            (not self.namespaces or origin.namespace in self.namespaces)
+            (origin.namespace in self.namespaces if self.namespaces else not is_unwanted)
             and (not self.containers or origin.container in self.containers)
             and all(key in labels and value in (None, labels[key]) for key, value in self.labels)
         )
@@ -104,7 +118,7 @@ class Policy:
 
     def __init__(self, mapping: Labels, selectors: Selectors) -> None:
         self._mapping = mapping
-        self._selectors = selectors
+        self.selectors = selectors
         self._wanted = {*mapping.owner, *mapping.workload, *mapping.task, *mapping.export}
         if secrets := self._wanted.intersection(_SECRET_LABELS):
             raise UserError(f"the label {min(secrets)} holds a secret; remove it from `labels` in the config")
@@ -117,8 +131,10 @@ class Policy:
     def claimant(self, labels: Mapping[str, str]) -> str:
         return " ".join(filter(None, (labels.get(OPENSANDBOX_ID), first_label(labels, self._mapping.owner))))
 
-    def identity(self, name: str, origin: Origin, labels: Mapping[str, str], *, workload: str) -> Identity | None:
-        if not self._selectors.admit(origin, labels):
+    def identity(
+        self, name: str, origin: Origin, labels: Mapping[str, str], *, workload: str, is_system: bool = False
+    ) -> Identity | None:
+        if not self.selectors.admit(origin, labels, is_system=is_system):
             return None
         return Identity(
             id=name[:MAX_NAME],

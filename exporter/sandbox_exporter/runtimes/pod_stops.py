@@ -18,6 +18,7 @@ _BY_KUBELET: dict[str, Why] = {
 }
 _BY_CONTROL_PLANE: dict[str, Why] = {
     "PreemptionByScheduler": _PREEMPTED,
+    "PreemptionByKubeScheduler": _PREEMPTED,  # before Kubernetes 1.27
     "DeletionByTaintManager": (
         "evicted",
         "Its pod was evicted, because its node has a taint that it does not tolerate.",

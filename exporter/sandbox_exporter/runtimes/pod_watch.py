@@ -9,7 +9,8 @@ import msgspec
 from msgspec import Raw
 
 from sandbox_exporter.runtimes.naming import Policy, RecentlyKnown
-from sandbox_exporter.runtimes.pods import ApiObject, ApiPod, Metadata, Pod
+from sandbox_exporter.runtimes.pod_api import ApiObject, ApiPod, Metadata
+from sandbox_exporter.runtimes.pods import Pod
 from sandbox_exporter.runtimes.reconnect import Connection, lines
 from sandbox_exporter.sources.files import read_file, read_optional
 from sandbox_exporter.tls import verifying_context

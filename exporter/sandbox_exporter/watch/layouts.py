@@ -10,12 +10,14 @@ from sandbox_exporter.errors import UserError
 Parts = tuple[str, ...]  # a path from the cgroup root
 
 MAX_GLOB_DEPTH = 16
+BUILD_STEP = "buildkit"  # the runtime of an image build's steps, which no engine lists
 _PREFIX_DEPTH = 4  # kind, k3s and k3d put `kubepods` under up to this many folders
 _ID = "([0-9a-f]{64})"
 _POD = re.compile(r"(?:(?:.*-)?kubepods-(?:besteffort-|burstable-)?)?pod([-\w]+)(?:\.slice)?")
 _POD_CONTAINER = re.compile(rf"(cri-containerd-|crio-|docker-|kata_)?{_ID}(?:\.scope)?")
 # containerd with the cgroupfs driver, under a kubelet with the systemd one, puts all containers in its own service.
 _FLAT_CONTAINER = re.compile(rf"(kubepods-(?:besteffort-|burstable-)?pod(\w+)\.slice:)cri-containerd:{_ID}")
+_BUILD_STEP = re.compile(r"(?:docker/buildkit/|.*\.slice:docker:)([0-9a-z]{25})")
 _POD_RUNTIMES = {"crio-": "cri-o", "docker-": "docker", "kata_": "kata"}
 
 
@@ -110,6 +112,12 @@ def _engine(runtime: str, *, container: str, home: str) -> Layout:
     return classify
 
 
+def _build_steps(parts: Parts) -> Match:
+    if step := _BUILD_STEP.fullmatch("/".join(parts)):
+        return Match(Candidate(parts, "container", BUILD_STEP, step[1]))
+    return DESCEND if parts == ("docker", "buildkit") else SKIP
+
+
 def from_flags(wanted: Sequence[str], pod_uid: str | None = None) -> Layout:
     """One layout from the values of `--discover`. The outermost match wins, so that nothing is counted twice."""
     runtimes = {
@@ -127,6 +135,7 @@ def from_flags(wanted: Sequence[str], pod_uid: str | None = None) -> Layout:
     if pod_uid is not None and not (pod_uid and names == {"kubernetes"}):
         raise UserError("--pod-uid needs the pod's UID, and `--discover kubernetes` alone")
     layouts = [layout for name, layout in runtimes.items() if names & {name, "auto"}]
+    layouts += [_build_steps] if names & {"docker", "auto"} else []
     layouts += [glob(_glob_parts(each)) for each in wanted if each.lower() not in {*runtimes, "auto"}]
 
     def classify(parts: Parts) -> Match:
