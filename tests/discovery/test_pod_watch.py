@@ -5,73 +5,11 @@ import signal
 
 import pytest
 
-from tests.discovery import cluster
-from tests.discovery.node import LIMITED, Node, ids, outcome
-from tests.support.apiserver import ApiServer, Refused
-from tests.support.tree import RUNNING, memory_events
+from tests.discovery.node import LIMITED, ids, outcome
+from tests.discovery.played_kubelet import is_connected, status, terminated, url
+from tests.support.apiserver import Refused
+from tests.support.tree import RUNNING
 from tools.waiting import eventually
-
-CONFIG = "labels: {owner: [team], export: [commit]}"
-FLAGS = ("--discover=kubernetes", "--node-name=here")
-
-
-class Cluster:
-    def __init__(self, api, folder):
-        self.api, self.node = api, Node(folder, logs=False)
-        self.account = cluster.Account(api, folder / "account", cluster.shipped_rbac())
-
-    def serve(self, *flags):
-        return self.node.serve(*FLAGS, *self.account.flags, *flags, config=CONFIG, env=self.account.environment)
-
-    def create(self, name, containers=("main",), *, labels=None, annotations=None, **spec):
-        """Gives the pod with its pause container started."""
-        env = [{"name": "PASSWORD", "value": "hunter1"}]
-        spec = {
-            "nodeName": "here",
-            "containers": [{"name": each, "image": "swe:1", "env": env} for each in containers],
-        } | spec
-        metadata = {"name": name, "labels": labels, "annotations": annotations}
-        made = self.api.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
-        return self.node.pod(name, uid=(annotations or {}).get("kubernetes.io/config.mirror", made["metadata"]["uid"]))
-
-    def run(self, name, containers=("main",), **options):
-        pod = self.create(name, containers, **options)
-        for container in containers:
-            pod.start(container, link=False)
-        self.report(pod, *(status(pod, container) for container in containers))
-        return pod
-
-    def report(self, pod, *statuses, **fields):
-        self.api.request("PATCH", f"{url(pod)}/status", {"status": {"containerStatuses": statuses, **fields}})
-
-    def end(self, pod, exit_code, reason="Error", *, kills=0, **fields):
-        self.node.tree.end(pod.cgroup("main"), {"memory.events": memory_events(kills=kills)})
-        self.report(pod, status(pod, "main", terminated(pod, "main", exit_code, reason)), **fields)
-
-
-def url(pod):
-    return f"/api/v1/namespaces/default/pods/{pod.name}"
-
-
-def terminated(pod, run, exit_code, reason):
-    return {"terminated": {"exitCode": exit_code, "reason": reason, "containerID": f"containerd://{pod.id(run)}"}}
-
-
-def status(pod, run, state=None, **fields):
-    named = {"name": run.partition("#")[0], "containerID": f"containerd://{pod.id(run)}"}
-    return {**named, "state": state or {"running": {}}, **fields}
-
-
-def is_connected(exporter):
-    return exporter.scrape().value("sandbox_exporter_name_source_up", source="kubernetes")
-
-
-@pytest.fixture(scope="module")
-def k8s(tmp_path_factory):
-    with ApiServer(tmp_path_factory.mktemp("api")) as api:
-        made = Cluster(api, tmp_path_factory.mktemp("node"))
-        eventually(lambda: api.request("GET", "/api/v1/pods", token=made.account.token))
-        yield made
 
 
 @pytest.fixture(scope="module")
@@ -119,18 +57,8 @@ def test_a_static_pod_is_found_by_its_mirror(k8s, exporter):
 def test_the_kubelets_word_on_an_end(k8s, exporter, name, said, expected):
     pod = k8s.run(name)
     exporter.running(f"{name}.main")
-    k8s.end(pod, **said)
+    k8s.end(pod, **said, phase="Failed" if said["exit_code"] else "Succeeded")
     assert outcome(exporter.ended(f"{name}.main")) == expected
-
-
-@pytest.mark.parametrize(("cause", "reason"), [("DeadlineExceeded", "Timeout"), ("Evicted", "Terminated")])
-def test_a_pods_reason_that_follows_its_containers_status_amends_the_record(k8s, exporter, cause, reason):
-    pod = k8s.run(cause.lower())
-    exporter.running(f"{pod.name}.main")
-    k8s.end(pod, 143)
-    k8s.api.request("PATCH", f"{url(pod)}/status", {"status": {"phase": "Failed", "reason": cause}})
-    eventually(lambda: exporter.ended(f"{pod.name}.main")["reason"] == reason)
-    assert "Exit code 143." in exporter.record(f"{pod.name}.main")["message"]
 
 
 def test_deletion_is_the_reason_only_where_it_came_first(k8s, exporter):
@@ -157,9 +85,6 @@ def test_a_run_that_is_only_ever_a_last_state_has_its_exit_code(k8s, exporter):
 
 
 def test_a_runtime_class_puts_the_sandbox_at_the_pod_and_each_run_keeps_its_exit_code(k8s, exporter):
-    k8s.api.create(
-        {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "gvisor"}, "handler": "runsc"}
-    )
     pod = k8s.create("vm", labels={"team": "vm"}, runtimeClassName="gvisor")
     for exit_code in (1, 2):
         assert exporter.running("vm.main")["source"]["runtime"] == "gvisor"

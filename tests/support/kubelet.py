@@ -56,12 +56,13 @@ def ready(status):
 class Kubelet:
     """Use it in a `with`. It takes its pods from `api`, an ApiServer on port 443, or else runs static pods.
 
-    A static pod is called NAME-node, and cannot use secrets, config maps or a service account.
+    A static pod is called NAME-node, and cannot use secrets, config maps or a service account. `settings` are
+    laid over the kubelet's configuration.
     """
 
-    def __init__(self, folder, *, api=None):
+    def __init__(self, folder, *, api=None, **settings):
         refuse_the_host()
-        self.folder, self._api = Path(folder), api
+        self.folder, self._api, self._settings = Path(folder), api, settings
         self._manifests = self.folder / "manifests"
         self._manifests.mkdir(parents=True)
 
@@ -154,7 +155,7 @@ class Kubelet:
             "evictionHard": {"memory.available": "50Mi"},
             "imageGCHighThresholdPercent": 100,
         }
-        config.write_text(json.dumps(settings))
+        config.write_text(json.dumps(settings | self._settings))
         command = [staged("kubelet"), f"--config={config}", f"--hostname-override={NODE}", f"--node-ip={NODE_ADDRESS}"]
         command += [f"--root-dir={self.folder}/kubelet", f"--cert-dir={self.folder}/pki"]
         return command + ([f"--kubeconfig={self._api.kubeconfig}"] if self._api else [])
