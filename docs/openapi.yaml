@@ -1774,6 +1774,37 @@ components:
           type: array
           items:
             $ref: '#/components/schemas/Row'
+        reasons:
+          type: array
+          items:
+            type: string
+          default:
+          - Exited
+          - OOMKilled
+          - Timeout
+          - Terminated
+          - Failed
+          - Lost
+        causes:
+          type: array
+          items:
+            type: string
+          default:
+          - memory_limit
+          - shared_memory_limit
+          - host_memory
+          - memory_daemon
+          - stopped
+          - deleted
+          - evicted_memory
+          - evicted_disk
+          - evicted
+          - preempted
+          - node_shutdown
+          - checkpointed
+          - released
+          - deadline
+          - node_lost
       required:
       - version
       - mode
@@ -1849,6 +1880,21 @@ components:
           type: string
         workload:
           type: string
+        task:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        pod:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+        node:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         started_ms:
           anyOf:
           - type: integer
@@ -1895,6 +1941,11 @@ components:
           - type: integer
           - type: 'null'
           default: null
+        process:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
         cpu_cores:
           anyOf:
           - type: number
@@ -1911,6 +1962,21 @@ components:
           - type: 'null'
           default: null
         throttled_pct:
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
+        life_throttled_pct:
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
+        cpu_pressure_pct:
+          anyOf:
+          - type: number
+          - type: 'null'
+          default: null
+        memory_pressure_pct:
           anyOf:
           - type: number
           - type: 'null'
@@ -1948,6 +2014,11 @@ components:
           items:
             type: string
           default: []
+        titles:
+          type: array
+          items:
+            type: string
+          default: []
       required:
       - uid
       - id
@@ -1965,6 +2036,9 @@ components:
           $ref: '#/components/schemas/Row'
         record:
           $ref: '#/components/schemas/Record'
+        story:
+          type: string
+          default: ''
         watched:
           type: boolean
           default: false
@@ -1978,6 +2052,14 @@ components:
           - type: string
           - type: 'null'
           default: null
+        processes:
+          type: array
+          items:
+            $ref: '#/components/schemas/Program'
+          default: []
+        processes_are_current:
+          type: boolean
+          default: false
         history:
           type: array
           items:

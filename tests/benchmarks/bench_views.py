@@ -30,7 +30,7 @@ TIMED_IN_PAGE = """async (action) => {
   const box = document.querySelector("#scroller"), sort = document.querySelector("button[value=name]");
   const [{ drawFleet }, text] = [await import("./static/fleet.js"), await (await fetch("v1/overview")).text()];
   const actions = {
-    update: () => drawFleet(JSON.parse(text)),
+    update: () => drawFleet(JSON.parse(text), null),
     sort: () => sort.click(),
     scroll: () => { box.scrollTop += 100; box.dispatchEvent(new Event("scroll")); },
   };

@@ -62,7 +62,7 @@ def test_against_an_exporter_it_sorts_filters_opens_and_recovers(terminal, tree,
     terminal.start("--url", exporter.url)
     terminal.shows("0 running", "Nothing needs attention", "No sandbox is running")
     mixed_fleet(tree, exporter)
-    screen = terminal.shows("4 running, 2 in trouble", "oom_sandbox_killed killed", "OOMKilled", "0.00/0.5")
+    screen = terminal.shows("4 running, 2 in trouble", "oom_sandbox_killed killed", "s memory_limit", "0.00/0.5")
     (full,) = (line for line in screen.splitlines() if "490Mi/512Mi" in line)
     assert (full.split()[:2], full.split()[-2:]) == (["!", "full"], ["0", "memory_ceiling"])
     terminal.lists("slow", "full", "calm", "roomy")
@@ -74,13 +74,13 @@ def test_against_an_exporter_it_sorts_filters_opens_and_recovers(terminal, tree,
     terminal.press("/", "ceilq", "BSpace", "Enter")
     terminal.lists("full")
     terminal.press("Down", "Enter")
-    terminal.shows("490 MiB of 512 MiB", "Find the fan-out")
+    terminal.shows("490 MiB of 512 MiB", "At its memory limit")
     terminal.press("Escape")
     terminal.lists("full")
     terminal.press("Escape")
     terminal.shows("calm")
     terminal.press("Tab", "Enter")
-    terminal.shows("OOMKilled after", "The kernel killed it")
+    terminal.shows("OOMKilled (memory_limit) after", "It ended when the kernel killed it")
     terminal.press("Escape")
 
     exporter.process.send_signal(signal.SIGSTOP)
@@ -115,6 +115,13 @@ def test_alone_it_scrolls_resizes_sees_an_end_and_keeps_names_text(terminal, tre
     terminal.shows("WORKLOAD", "job-00", "job-29")
     terminal.press("C-c")
     terminal.shows("status 130 restored")
+
+
+def test_long_names_can_be_told_apart(terminal, tree):
+    for number in range(12):
+        tree.add(f"jobs/swe-bench-verified-django__django-110{number:02}.sandbox")
+    terminal.start("--path.cgroupfs", tree.root, "--discover", "jobs/*")
+    terminal.shows(*(f"110{number:02}" for number in range(12)))
 
 
 def test_piped_it_prints_one_plain_table_and_writes_nothing(tree, tmp_path):

@@ -10,13 +10,16 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from sandbox_exporter.analysis.story import story
 from sandbox_exporter.model import Finding, Reason, Record, Sample, Severity, outcome
+from sandbox_exporter.model.record import Kill, Program, Step
 from sandbox_exporter.text import printable
 from sandbox_exporter.units import format_cores, format_duration, format_size
 
 UNKNOWN = "-"
 SEVERITY_STYLES: dict[Severity, str] = {"critical": "bold red", "warning": "yellow", "info": "cyan"}
 _BATCH_ROWS = 250
+_MOST_LISTED = 8  # of a sandbox's steps and kills
 _REASON_STYLES = {"OOMKilled": "bold red", "Failed": "red", "Timeout": "yellow", "Lost": "yellow"}
 
 
@@ -102,16 +105,54 @@ def finding_rows(found: Iterable[Finding]) -> list[tuple[RenderableType, Rendera
     return [
         (
             plain(finding.severity, SEVERITY_STYLES[finding.severity]),
-            Group(plain(f"{finding.id}: {finding.evidence}"), plain(finding.action, "dim")),
+            Group(
+                *([plain(finding.title, "bold")] if finding.title else []),
+                plain(f"{finding.id}: {finding.evidence}"),
+                plain(finding.action, "dim"),
+            ),
         )
         for finding in found
     ]
 
 
+def _kill_line(kill: Kill) -> str:
+    process, victim = kill.process, "a process that could not be named"
+    if process:
+        known = [process.pid and f"pid {process.pid}", process.memory_bytes and size(process.memory_bytes)]
+        victim = _listed([process.name if process.certain else f"probably {process.name}", *known])
+    notes = [
+        kill.cause,
+        kill.step and f"in step {kill.step}",
+        kill.count > 1 and f"{kill.count} kills counted",
+        kill.outlived and "the sandbox lived on",
+    ]
+    return f"{kill.at[:19].replace('T', ' ')} UTC  {_listed([victim, *notes])}"
+
+
+def _step_line(step: Step) -> str:
+    return f"{step.index}. {step.name}: {step.summary if step.ended_at else 'It is under way.'}".removesuffix(": ")
+
+
+def _program_line(program: Program) -> str:
+    name = program.name + (f" ({program.count} processes)" if program.count > 1 else "")
+    return f"{name}: {size(program.memory_bytes)}, {duration(program.cpu_seconds)} of CPU"
+
+
+def _listed(parts: Iterable[object]) -> str:
+    return ", ".join(str(part) for part in parts if part)
+
+
+def _latest(lines: Sequence[str]) -> list[str]:
+    left_out = len(lines) - _MOST_LISTED
+    return [f"({left_out} earlier ones are left out)", *lines[left_out:]] if left_out > 0 else [*lines]
+
+
 def describe(record: Record, now: Sample | None = None) -> Table:
-    """One sandbox: its limits, its use and its findings."""
+    """One sandbox: its story, its limits and use, its findings, and then its kills, steps and processes."""
     usage, given = record.usage, record.size
     state = state_of(record)
+    if record.cause:
+        state.append(f" ({record.cause})")
     if (seconds := record.lifetime) is not None:
         state.append(f" after {format_duration(seconds)}")
     if record.message:
@@ -133,11 +174,23 @@ def describe(record: Record, now: Sample | None = None) -> Table:
     ]
     pids = [given.pids and f"limit {given.pids}", now and now.pids is not None and f"using {now.pids}"]
     source = [usage.source, record.source.runtime, record.source.image, not usage.exact and "last values seen"]
-    rows: list[tuple[RenderableType, RenderableType]] = [
-        ("Sandbox", plain(f"{record.id} (owner {record.owner}, workload {record.workload})")),
-        ("State", state),
-    ]
-    for label, parts in (("CPU", cpu), ("Memory", memory), ("Pids", pids), ("Source", source)):
-        if text := ", ".join(str(part) for part in parts if part):
-            rows.append((label, plain(text)))
-    return facts([*rows, *(finding_rows(record.findings) or [("Findings", "none")])])
+    names = [f"owner {record.owner}", f"workload {record.workload}", record.task and f"task {record.task}"]
+    rows: list[tuple[RenderableType, RenderableType]] = [("Sandbox", plain(f"{record.id} ({_listed(names)})"))]
+    if (told := story(record)) != f"It is {record.phase}.":
+        rows.append(("Summary", plain(told, "bold")))
+    rows.append(("State", state))
+    lines: dict[str, Sequence[object]] = {
+        "Outcome": [record.outcome],
+        "CPU": cpu,
+        "Memory": memory,
+        "Pids": pids,
+        "Source": source,
+    }
+    rows += [(label, plain(text)) for label, parts in lines.items() if (text := _listed(parts))]
+    rows += finding_rows(record.findings) or [("Findings", "none")]
+    lists = {
+        "Kills": _latest([*map(_kill_line, record.kills)]),
+        "Steps": _latest([*map(_step_line, record.steps)]),
+        "Programs": [*map(_program_line, record.processes)],
+    }
+    return facts([*rows, *((label, Group(*map(plain, each))) for label, each in lists.items() if each)])

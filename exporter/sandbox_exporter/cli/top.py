@@ -34,7 +34,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_config(parser)
     parser.add_argument("--sort", choices=top_table.SORTS, type=str.lower, default="worst", help="default: worst")
     parser.add_argument("--reverse", action="store_true", help="turn the order round")
-    parser.add_argument("--filter", metavar="WORDS", default="", help="match ids, owners, workloads and findings")
+    parser.add_argument(
+        "--filter",
+        metavar="WORDS",
+        default="",
+        help="show only the rows whose names, reason, cause or findings contain every word",
+    )
     parser.add_argument("--once", action="store_true", help="print one plain table, as when piped")
 
 

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Sequence
 
-from rich.cells import cell_len
 from rich.console import Group, RenderableType
 from rich.layout import Layout as Panes
 from rich.text import Text
@@ -13,7 +12,6 @@ from sandbox_exporter.cli.terminal import plain
 from sandbox_exporter.cli.top_table import SORTS, Choice, Layout, mark, share, short_size
 from sandbox_exporter.model import Snapshot
 from sandbox_exporter.model.overview import Concern, Detail, Overview, Row
-from sandbox_exporter.text import printable
 from sandbox_exporter.units import MIB, format_cores, format_size
 
 _STEPS = {"up": -1, "k": -1, "down": 1, "j": 1, "pageup": -10, "pagedown": 10, "home": -(10**9), "end": 10**9}
@@ -129,8 +127,7 @@ class Screen:
 
     def _fleet(self, width: int, height: int) -> list[Text]:
         overview, (live, ends) = self.overview, self._lists()
-        longest_id = max((cell_len(printable(row.id)) for row in (*live, *ends)), default=0)
-        layout = Layout(width, overview.timestamp, longest_id)
+        layout = Layout(width, overview.timestamp, (row.id for row in (*live, *ends)))
         lines = _concern_lines(overview.concerns[: height // 4]) or [Text("   Nothing needs attention.", "green")]
         lines += [Text(), layout.heading(ended=False)]
         room = height - len(lines) - (2 if ends else 0)

@@ -1,8 +1,11 @@
 """The rows of `top`: which, in what order, and as what text."""
 
+import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
+from rich.cells import cell_len
 from rich.text import Text
 
 from sandbox_exporter.cli import terminal
@@ -24,6 +27,7 @@ SORTS: dict[str, Callable[[Row], Any] | None] = {
 _UPWARDS = ("age", "name")
 _MARKS: dict[Severity, str] = {"critical": "!!", "warning": " !", "info": " i"}
 _WIDE = 110  # columns, from which there is room for workloads and ages
+_WITH_CAUSE = 28  # the width of the last column, from which there is room for the cause of an end
 
 
 class Choice(NamedTuple):
@@ -35,7 +39,8 @@ class Choice(NamedTuple):
         words = self.filter.lower().split()
 
         def matches(row: Row) -> bool:
-            text = " ".join((row.id, row.owner, row.workload, row.reason or "", row.severity or "", *row.findings))
+            names = (row.id, row.pod, row.task, row.owner, row.workload, row.reason, row.cause, row.process)
+            text = " ".join(filter(None, (*names, row.severity, *row.findings, *row.titles)))
             return all(word in text.lower() for word in words)
 
         return [*filter(matches, rows)] if words else [*rows]
@@ -119,9 +124,11 @@ def _against(value: str, limit: str, width: int) -> Text:
 class Layout:
     """The columns that fit a terminal's width."""
 
-    def __init__(self, width: int, now_ms: int, longest_id: int) -> None:
+    def __init__(self, width: int, now_ms: int, ids: Iterable[str]) -> None:
+        names = sorted({printable(each) for each in ids})
+        longest_id = max(map(cell_len, names), default=0)
         self._now_ms = now_ms
-        bar = 10 if width >= 140 else 5 if width >= 80 else 0
+        bar = 10 if width >= 150 else 5 if width >= 120 or 92 <= width < _WIDE else 0
         wide = width >= _WIDE
         middle = [
             _Column("WORKLOAD", "WORKLOAD", 12 * wide, lambda row: plain(row.workload, "dim")),
@@ -137,13 +144,18 @@ class Layout:
         ]
         middle = [column for column in middle if column.width]
         spare = width - 4 - sum(column.width + 1 for column in middle)
-        name = max(min(max(longest_id, 12), spare - (20 if wide else 16)), 8)
+        name = max(min(max(longest_id, 12), spare - (_WITH_CAUSE if width >= 80 else 16)), 8)
         last = max(spare - name, 1)
         self._columns = [
             _Column("", "", 2, lambda row: mark(row.severity), True),
-            _Column("SANDBOX", "ENDED", name, lambda row: _shortened(row.id, name)),
+            _Column("SANDBOX", "ENDED", name, lambda row: _shortened(printable(row.id), name, names)),
             *middle,
-            _Column("FINDINGS", "REASON      AGO", last, lambda row: self._verdict(row, last)),
+            _Column(
+                "FINDINGS",
+                "REASON      AGO" + " CAUSE" * (last >= _WITH_CAUSE),
+                last,
+                lambda row: self._verdict(row, last),
+            ),
         ]
 
     def heading(self, *, ended: bool) -> Text:
@@ -164,16 +176,23 @@ class Layout:
         if row.reason:
             outcome = terminal.ending(row.reason, row.exit_code)
             outcome.align("left", 10)
-            return Text.assemble(outcome, (f"{short_age(row.ended_ms, self._now_ms):>5}", "dim"))
+            why = " ".join(filter(None, (row.cause, row.process))) if width >= _WITH_CAUSE else ""
+            return Text.assemble(
+                outcome, (f"{short_age(row.ended_ms, self._now_ms):>5}", "dim"), plain(why and f" {why}")
+            )
         found = " ".join(row.findings)
         if len(found) > width and len(row.findings) > 1:
             found = f"{row.findings[0]} +{len(row.findings) - 1}"
         return plain(found, terminal.SEVERITY_STYLES[row.severity] if row.severity else "")
 
 
-def _shortened(name: str, width: int) -> Text:
-    """Loses its middle, because the names in one fleet tend to differ only at the end."""
-    name = printable(name)
+def _shortened(name: str, width: int, names: Sequence[str]) -> Text:
+    """Keeps its start, and the place where it differs from the nearest of the sorted `names`."""
     if len(name) <= width or not name.isascii():
         return Text(name)
-    return Text(f"{name[: (width - 1) // 2]}…{name[-(width // 2) :]}")
+    place, head = bisect.bisect_left(names, name), (width - 1) // 3
+    nearest = (other for other in names[max(place - 1, 0) : place + 2] if other != name)
+    shared = max((sum(takewhile(bool, map(str.__eq__, name, other))) for other in nearest), default=len(name))
+    tail = width - 1 - head
+    start = min(shared - tail // 2, len(name) - tail)
+    return Text(f"{name[:head]}…{name[start:]}" if start > head + 1 else name)

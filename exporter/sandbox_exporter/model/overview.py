@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sandbox_exporter.model.record import Cause, Finding, Reason, Record, Severity
+from sandbox_exporter.model.record import CAUSES, REASONS, Cause, Finding, Program, Reason, Record, Severity
 from sandbox_exporter.model.snapshot import Snapshot
 
 
@@ -15,21 +15,29 @@ class Row(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     id: str
     owner: str
     workload: str
+    task: str | None = None
+    pod: str | None = None
+    node: str | None = None  # not given while it is watched
     started_ms: int | None = None
     ended_ms: int | None = None
     reason: Reason | None = None
     cause: Cause | None = None
     exit_code: int | None = None
+    process: str | None = None  # the name of the one whose kill ended it
     cpu_cores: float | None = None
     cpu_limit_cores: float | None = None
     cpu_pct: float | None = None  # of its limit, so never of the host
     throttled_pct: float | None = None
+    life_throttled_pct: float | None = None  # this and the next two are given where it is watched and has a finding
+    cpu_pressure_pct: float | None = None
+    memory_pressure_pct: float | None = None
     memory_bytes: int | None = None  # unreclaimable now, or the peak of its life
     memory_limit_bytes: int | None = None
     memory_pct: float | None = None
     oom_kills: int | None = None
     severity: Severity | None = None
     findings: tuple[str, ...] = ()  # the ids of those above `info`, worst first
+    titles: tuple[str, ...] = ()  # of the same findings
 
 
 class Concern(Struct, frozen=True, kw_only=True):
@@ -63,6 +71,8 @@ class Overview(Struct, frozen=True, kw_only=True):
     concerns: list[Concern]  # worst first
     sandboxes: list[Row]  # live, by what hurts most
     ends: list[Row]  # newest first: the latest, and the OOM kills within the window
+    reasons: tuple[str, ...] = REASONS  # these and the causes can be searched for
+    causes: tuple[str, ...] = CAUSES
 
 
 class Detail(Struct, frozen=True, kw_only=True):
@@ -70,8 +80,11 @@ class Detail(Struct, frozen=True, kw_only=True):
     timestamp: int
     row: Row
     record: Record
+    story: str = ""  # the record in one sentence
     watched: bool = False  # it runs, and this exporter reads it
     snapshot: Snapshot | None = None
     problem: str | None = None  # why there can be no snapshot
+    processes: tuple[Program, ...] = ()  # those of its record, or those that run now
+    processes_are_current: bool = False
     history: list[Snapshot] = []  # oldest first
     kills_ms: list[int] = []  # when each burst of OOM kills was first seen, within the history

@@ -20,13 +20,15 @@ from sandbox_exporter.query.record_views import (
     LATEST_ENDS,
     MOST_KILLS,
     Ends,
+    Rank,
     RowWithFindings,
     concerns_of,
     detail_of,
     ends_of,
     milliseconds,
-    pressing,
     rank,
+    throttled_pct,
+    with_findings,
 )
 from sandbox_exporter.store.base import Selection
 
@@ -38,7 +40,7 @@ _SAME_MOMENT_MS = 100
 class _Kept(NamedTuple):
     basis: int  # a hash of all that the row is made from
     until: float
-    rank: tuple[int, float, float, str]
+    rank: Rank
     made_row: RowWithFindings
 
 
@@ -155,7 +157,7 @@ def _snapshot(sandbox: Sandbox, wall_offset: float = 0) -> Snapshot | None:
 
 def _live_row(sandbox: Sandbox) -> RowWithFindings:
     sample, identity = sandbox.life.known, sandbox.identity or Identity(id="")
-    now, found = _snapshot(sandbox), pressing(sandbox.findings())
+    now, found = _snapshot(sandbox), sandbox.findings()
     is_machine = sample.source == "psutil"  # then the machine's size is the limit
     cpu_limit = sample.cpu_capacity if is_machine or finite(sample.cpu_limit) else None
     memory_limit = sample.memory_capacity if is_machine else finite(sample.memory_limit)
@@ -164,6 +166,8 @@ def _live_row(sandbox: Sandbox) -> RowWithFindings:
         id=identity.id,
         owner=identity.owner,
         workload=identity.workload,
+        task=identity.task,
+        pod=identity.origin.pod,
         started_ms=milliseconds(sandbox.started_at),
         cpu_cores=now.cpu_used_cores if now else None,
         cpu_limit_cores=cpu_limit,
@@ -173,7 +177,12 @@ def _live_row(sandbox: Sandbox) -> RowWithFindings:
         memory_limit_bytes=None if memory_limit is None else int(memory_limit),
         memory_pct=percent(sample.memory_unreclaimable, memory_limit),
         oom_kills=sandbox.oom_kills,
-        severity=found[0].severity if found else None,
-        findings=tuple(finding.id for finding in found),
     )
-    return RowWithFindings(row, found)
+    if found:
+        row = replace(
+            row,
+            life_throttled_pct=throttled_pct(sandbox.life.cpu_seconds, sandbox.life.throttled_seconds),
+            cpu_pressure_pct=now.pressure_cpu_pct if now else None,
+            memory_pressure_pct=now.pressure_memory_pct if now else None,
+        )
+    return with_findings(row, found)

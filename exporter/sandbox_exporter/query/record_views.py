@@ -4,8 +4,11 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from sandbox_exporter import __version__
 from sandbox_exporter.analysis.snapshot import percent
+from sandbox_exporter.analysis.story import fatal_kill, story
 from sandbox_exporter.clock import from_iso
 from sandbox_exporter.model import SEVERITIES, Finding, Record, Snapshot
 from sandbox_exporter.model.overview import Concern, Detail, Row
@@ -16,6 +19,8 @@ KILL_WINDOW_SECONDS = 900  # how long an OOM-killed sandbox asks for attention
 _BAND_PCT = 10  # rows this close in use keep their order, so that the table is calm
 _BURST_MS = 1000  # kills this close together get one mark
 _KILLED = "oom_sandbox_killed"
+
+Rank = tuple[int, int, int, float, str]
 
 
 class RowWithFindings(NamedTuple):
@@ -32,43 +37,72 @@ def milliseconds(unix_seconds: float) -> int:
     return round(unix_seconds * 1000)
 
 
-def pressing(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    return tuple(finding for finding in findings if finding.severity != "info")
+def throttled_pct(ran: float | None, throttled: float | None) -> float | None:
+    return None if ran is None or throttled is None else percent(throttled, ran + throttled)
+
+
+def with_findings(row: Row, findings: Iterable[Finding]) -> RowWithFindings:
+    """Those above `info`. In a record of an older format they have no title."""
+    found = tuple(each for each in findings if each.severity != "info")
+    if found:
+        ids, titles = tuple(each.id for each in found), tuple(each.title or each.id for each in found)
+        row = replace(row, severity=found[0].severity, findings=ids, titles=titles)
+    return RowWithFindings(row, found)
 
 
 def row_of(record: Record) -> RowWithFindings:
     """Its use over its whole life."""
-    usage, size, found = record.usage, record.size, pressing(record.findings)
-    ran, throttled = usage.cpu_seconds, usage.cpu_throttled_seconds
+    usage, size, kill = record.usage, record.size, fatal_kill(record)
     row = Row(
         uid=record.uid,
         id=record.id,
         owner=record.owner,
         workload=record.workload,
+        task=record.task,
+        pod=record.source.pod,
+        node=record.node,
         started_ms=milliseconds(from_iso(record.started_at)) if record.started_at else None,
         ended_ms=milliseconds(from_iso(record.ended_at)) if record.ended_at else None,
         reason=record.reason,
         cause=record.cause,
         exit_code=record.exit_code,
+        process=kill.process.name if kill and kill.process else None,
         cpu_cores=usage.cpu_mean_cores,
         cpu_limit_cores=size.cpu,
         cpu_pct=percent(usage.cpu_mean_cores, size.cpu),
-        throttled_pct=None if ran is None or throttled is None else percent(throttled, ran + throttled),
+        throttled_pct=throttled_pct(usage.cpu_seconds, usage.cpu_throttled_seconds),
         memory_bytes=usage.memory_peak_bytes,
         memory_limit_bytes=size.memory_bytes,
         memory_pct=percent(usage.memory_peak_bytes, size.memory_bytes),
         oom_kills=usage.oom_kills,
-        severity=found[0].severity if found else None,
-        findings=tuple(finding.id for finding in found),
     )
-    return RowWithFindings(row, found)
+    return with_findings(row, record.findings)
 
 
-def rank(row: Row) -> tuple[int, float, float, str]:
-    """Findings come first, then nearness to a limit, then CPU use."""
+def rank(row: Row) -> Rank:
+    """Findings come first, by severity and degree; then nearness to a limit, then CPU use."""
     strain = max(row.throttled_pct or 0, row.memory_pct or 0, row.cpu_pct or 0)
     severity = SEVERITIES.index(row.severity) if row.severity else 0
-    return -severity, -round(strain / _BAND_PCT), -round(row.cpu_cores or 0, 1), row.id
+    degree = _degree(row, row.findings[0]) if row.findings else 0
+    return -severity, -degree, -round(strain / _BAND_PCT), -round(row.cpu_cores or 0, 1), row.id
+
+
+def _degree(row: Row, finding_id: str) -> int:
+    """How far the trouble has gone, by the finding's own measure: a throttled sandbox is always at its quota."""
+    match finding_id:
+        case "cpu_throttled" | "cpu_fanout":
+            return round(row.throttled_pct or row.life_throttled_pct or 0)
+        case "cpu_starved":
+            return round(row.cpu_pressure_pct or 0)
+        case "memory_stalled":
+            return round(row.memory_pressure_pct or 0)
+        case "memory_ceiling" | "oom_imminent":
+            return round(row.memory_pct or 0)
+        case "memory_unlimited":
+            return (row.memory_bytes or 0) >> 30
+        case "oom_child_killed":
+            return row.oom_kills or 0
+    return 0
 
 
 def ends_of(records: Iterable[Record], now: float) -> Ends:
@@ -92,7 +126,7 @@ def concerns_of(ends: Ends, live: Iterable[RowWithFindings]) -> list[Concern]:
             kinds.setdefault(finding.id, []).append((row, finding))
     concerns = []
     for kind, cases in kinds.items():
-        row, finding = max(cases, key=lambda case: SEVERITIES.index(case[1].severity))
+        row, finding = max(cases, key=lambda case: (SEVERITIES.index(case[1].severity), _degree(case[0], case[1].id)))
         capped = kind == _KILLED and len(ends.kills) == MOST_KILLS
         concerns.append(Concern(finding=finding, uid=row.uid, id=row.id, count=len(cases), capped=capped))
     return sorted(
@@ -106,6 +140,8 @@ def detail_of(record: Record, now: float, history: Sequence[Snapshot] = ()) -> D
         timestamp=milliseconds(now),
         row=row_of(record).row,
         record=record,
+        story=story(record),
+        processes=record.processes,
         history=[*history],
         kills_ms=_kills_ms(record, history[0].timestamp) if history else [],
     )

@@ -30,3 +30,9 @@ const get = async (path) => (await request(path)).json();
 export const overview = () => get("v1/overview");
 export const detail = (uid) => get(`v1/overview/${encodeURIComponent(uid)}`);
 export const newestRecord = (id) => get(`v1/sandboxes/${encodeURIComponent(id)}`);
+
+// One page of records, newest first, and the cursor of the next page.
+export async function records(parameters) {
+  const response = await request(`v1/sandboxes?${new URLSearchParams(parameters)}`);
+  return { records: await response.json(), next: response.headers.get("X-Next-Cursor") };
+}

@@ -40,15 +40,4 @@ export const date = (time) =>
 export const visible = (text) =>
   text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (char) => `\\u{${char.codePointAt(0).toString(16)}}`);
 
-const TITLES = {
-  cpu_throttled: "CPU throttled",
-  cpu_fanout: "Sees too many CPUs",
-  cpu_starved: "Starved of CPU",
-  memory_ceiling: "Near memory limit",
-  oom_child_killed: "Process OOM-killed",
-  oom_sandbox_killed: "OOM-killed",
-  pids_exhausted: "At process limit",
-};
-export const title = (findingId) => TITLES[findingId] ?? findingId;
-
 export const outcome = ({ reason, exit_code }) => (exit_code == null ? reason : `${reason} ${exit_code}`);

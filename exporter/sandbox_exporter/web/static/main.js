@@ -4,10 +4,14 @@ import * as api from "./api.js";
 import { $, show } from "./dom.js";
 import { drawFleet } from "./fleet.js";
 import * as format from "./format.js";
+import * as place from "./place.js";
 import * as route from "./route.js";
 import { drawSandbox } from "./sandbox.js";
+import { otherRuns, search } from "./search.js";
 
 const INTERVAL_MS = 1000;
+const TYPING_MS = 250;
+const BAD_TOKEN = [400, 403, 431]; // one that is too long for a header, or whose role may not read
 
 let turn = 0; // an answer to an earlier turn is dropped
 let timer;
@@ -15,6 +19,8 @@ let lastAnswer;
 let navigated = false;
 
 function reveal(id) {
+  if (id !== "fleet") place.leave();
+  for (const link of document.querySelectorAll(".to-fleet")) link.href = place.lastAddress();
   for (const view of document.querySelectorAll("main, #sign-in")) view.hidden = view.id !== id;
 }
 
@@ -25,24 +31,35 @@ function connection(state, label, notice = "") {
   $("#notice").hidden = !notice;
 }
 
-async function load() {
-  const { sandbox, run } = route.current();
-  if (run || sandbox) return { detail: await api.detail(run || (await api.newestRecord(sandbox)).uid) };
-  const overview = await api.overview();
-  return overview.main && !location.hash ? { detail: await api.detail(overview.main) } : { overview };
+async function loadRun(uid) {
+  const detail = await api.detail(uid);
+  return { detail, others: await otherRuns(detail.record) };
 }
 
-function draw({ overview, detail }) {
+async function load() {
+  const address = route.current();
+  if (address.run || address.sandbox) return loadRun(address.run || (await api.newestRecord(address.sandbox)).uid);
+  const overview = await api.overview();
+  if (overview.main && !location.hash) return loadRun(overview.main);
+  return { overview, found: await search(address, overview) };
+}
+
+function draw({ overview, found, detail, others }) {
   lastAnswer = Date.now();
   connection("live", "Live");
   show($("#version"), (overview ?? detail).version);
   reveal(overview ? "fleet" : "sandbox");
-  if (overview) drawFleet(overview);
-  else drawSandbox(detail);
+  if (overview) {
+    drawFleet(overview, found);
+    place.arrive();
+  } else {
+    if (route.current().sandbox) route.amend({ run: detail.record.uid }); // a later run must not take its place
+    drawSandbox(detail, others);
+  }
   if (navigated && detail) {
     scrollTo(0, 0);
     $("#name").focus();
-  } else if (navigated && route.current().filter) $(".columns").scrollIntoView({ block: "nearest" });
+  }
   navigated = false;
 }
 
@@ -50,6 +67,8 @@ function askForToken() {
   clearTimeout(timer);
   $("#refused").hidden = !api.hasToken();
   api.forgetToken();
+  lastAnswer = undefined;
+  document.title = "Token needed · sandbox-exporter";
   connection("locked", "Token needed");
   reveal("sign-in");
   $("#token").focus();
@@ -57,9 +76,12 @@ function askForToken() {
 
 function fail(error) {
   const { sandbox, run } = route.current();
-  if (error.status === 401) return askForToken();
+  if (error.status === 401 || (BAD_TOKEN.includes(error.status) && api.hasToken() && !lastAnswer)) return askForToken();
   if (error.status === 404 && (sandbox || run)) {
     connection("live", "Live");
+    document.title = "No such sandbox · sandbox-exporter";
+    $("#similar").hidden = !sandbox;
+    $("#similar").href = route.link({ filter: sandbox });
     return reveal("missing");
   }
   const cause = error.status
@@ -101,7 +123,15 @@ $("#metrics").addEventListener("click", async (event) => {
   }
 });
 
+$("#filter").addEventListener("input", ({ target }) => {
+  route.amend({ filter: target.value, cursor: null });
+  turn++;
+  clearTimeout(timer);
+  timer = setTimeout(refresh, TYPING_MS);
+});
+
 addEventListener("hashchange", () => {
+  place.leave();
   navigated = true;
   refresh();
 });

@@ -4,7 +4,7 @@ export const current = () => Object.fromEntries(new URLSearchParams(location.has
 
 export const link = (route) => `#${new URLSearchParams(Object.entries(route).filter(([, value]) => value))}`;
 
-// Without a step in the browser's history.
+// Without a step in the browser's history, and with no `hashchange`.
 export function amend(changes) {
   const fragment = link({ ...current(), ...changes });
   history.replaceState(null, "", fragment === "#" ? "#all" : fragment);

@@ -3,10 +3,14 @@
 import { $, html, show } from "./dom.js";
 import * as format from "./format.js";
 import { drawHistory } from "./history.js";
-import { allWell, findingItem, tile } from "./parts.js";
+import { allWell, findingItem, mark, meter, runItems, tile, withCode } from "./parts.js";
+import { link } from "./route.js";
+import { term } from "./search.js";
 
 const SIGNALS = { up: "↑ Up", hold: "→ Hold", down: "↓ Down" };
 const WITNESSES = { cgroup: "its cgroup", runtime: "the runtime", supervisor: "its supervisor" };
+
+const MOST_OTHERS = 10;
 
 let shown;
 
@@ -24,7 +28,7 @@ function figures({ row, record, snapshot, watched }) {
     tile(
       "Throttled",
       format.percent(row.throttled_pct),
-      `${format.duration(usage.cpu_throttled_seconds)} in all`,
+      usage.cpu_throttled_seconds == null ? "not measured" : `${format.duration(usage.cpu_throttled_seconds)} in all`,
       row.throttled_pct,
     ),
     tile(
@@ -59,8 +63,11 @@ function facts({ record }) {
     ["Owner", record.owner],
     ["Workload", record.workload],
     ["Task", record.task],
+    ["Node", record.node],
+    ["Outcome", record.outcome],
     ["Started", format.date(record.started_at)],
     ["Ended", format.date(record.ended_at)],
+    ["Cause", record.cause],
     ["Reason given by", WITNESSES[record.reason_source]],
     ["CPU time", known(usage.cpu_seconds, format.duration)],
     ["Busiest second", known(usage.cpu_peak_cores, format.cores)],
@@ -83,28 +90,89 @@ function facts({ record }) {
     );
 }
 
-function story({ row, record, timestamp, problem }) {
+function about({ row, record, timestamp, problem }) {
   const sentences = row.ended_ms
     ? [`Ended ${format.age(row.ended_ms, timestamp)} ago.`, record.message]
     : [row.started_ms && `Started ${format.age(row.started_ms, timestamp)} ago.`];
   if (problem) sentences.push(`No full reading: ${problem}.`);
   if (!record.usage.exact) sentences.push("The figures are the last ones seen.");
-  return format.visible(sentences.filter(Boolean).join(" "));
+  const runs = record.task && html("a", { href: link({ filter: term("task", record.task) }) }, "All runs of its task");
+  return [format.visible(`${sentences.filter(Boolean).join(" ")} `), runs];
+}
+
+const line = (severity, what, beside, below) =>
+  html(
+    "li",
+    {},
+    mark(severity),
+    html("span", {}, what),
+    html("span", { class: "quiet when" }, beside),
+    below && html("span", { class: "quiet life" }, below),
+  );
+
+function killLine({ at, process, cause, count, outlived }) {
+  const name = process && `${process.certain ? "" : "Probably "}\`${process.name}\``;
+  const notes = [
+    cause,
+    process?.pid && `pid ${process.pid}`,
+    process?.memory_bytes && format.size(process.memory_bytes),
+    count > 1 && `${count} kills counted`,
+    outlived && "the sandbox lived on",
+  ]
+    .filter(Boolean)
+    .join(" · ");
+  return line(
+    outlived ? "warning" : "critical",
+    withCode(`${name ?? "A process"} was killed`),
+    format.clock(at),
+    notes,
+  );
+}
+
+const stepLine = ({ index, name, started_at, ended_at, summary }) =>
+  line(
+    null,
+    format.visible(`${index}. ${name}`),
+    format.clock(started_at),
+    withCode(ended_at ? summary : "It is under way."),
+  );
+
+function events({ steps, kills }) {
+  const timed = [
+    ...steps.map((step) => [step.started_at, stepLine(step)]),
+    ...kills.map((kill) => [kill.at, killLine(kill)]),
+  ];
+  return timed.sort(([a], [b]) => Date.parse(a) - Date.parse(b)).map(([, item]) => item);
+}
+
+function programs({ processes, row }) {
+  const whole = row.memory_limit_bytes ?? Math.max(...processes.map((each) => each.memory_bytes));
+  return processes.map(({ name, count, memory_bytes, cpu_seconds }) =>
+    line(null, [html("code", {}, format.visible(name)), count > 1 && ` × ${count}`], format.size(memory_bytes), [
+      meter((100 * memory_bytes) / whole || 0),
+      `${format.duration(cpu_seconds)} of CPU`,
+    ]),
+  );
+}
+
+// A section with nothing in it is left out.
+function list(selector, items) {
+  show($(selector), items);
+  $(selector).closest("section").hidden = !items.length;
 }
 
 function whyNoHistory({ history, watched, record, problem }) {
   if (history.length || problem) return "";
   if (watched) return "The charts begin with the next reading.";
   return record.reason
-    ? "No charts: history is kept only briefly after an end. These figures cover its whole life."
-    : "No charts: this exporter does not watch it. The figures are from its last saved record.";
+    ? "Its readings over time are no longer kept. The figures cover its whole life."
+    : "There are no live readings of it here. The figures are from its last saved record.";
 }
 
-export function drawSandbox(detail) {
+export function drawSandbox(detail, others) {
   // The exporter soon lets an ended sandbox's history go, but whoever is reading it keeps it.
   const same = shown?.record.uid === detail.record.uid;
-  if (same && detail.record.reason && !detail.history.length)
-    detail = { ...detail, history: shown.history, kills_ms: shown.kills_ms };
+  if (same && detail.record.reason && !detail.history.length) detail = { ...detail, history: shown.history };
   shown = detail;
 
   const { record } = detail;
@@ -113,11 +181,19 @@ export function drawSandbox(detail) {
   show($("#name"), name);
   show($("#state"), state);
   $("#state").dataset.reason = state;
-  show($("#story"), story(detail));
+  show($("#about"), about(detail));
+  show($("#story"), withCode(detail.story));
+  $("#story").className = `card ${detail.row.severity ?? ""}`;
   show(
     $("#findings"),
     record.findings.length ? record.findings.map((finding) => findingItem(finding)) : allWell("No findings."),
   );
+  list("#events", events(record));
+  list("#programs", programs(detail));
+  show($("#programs-when"), detail.processes_are_current ? "now" : "at its peak, and the busiest");
+  list("#others", runItems(others.slice(0, MOST_OTHERS), detail.timestamp));
+  show($("#all-runs"), others.length > MOST_OTHERS && "(show all)");
+  $("#all-runs").href = link({ filter: `"${record.id}"` });
   show($("#figures"), figures(detail));
   drawHistory(detail);
   show($("#no-history"), whyNoHistory(detail));

@@ -5,7 +5,6 @@ import * as format from "./format.js";
 import { mark, meter, sandboxLink } from "./parts.js";
 import * as route from "./route.js";
 
-const ROW_PX = 36; // as --row in fleet.css
 const SPARE_ROWS = 10;
 const names = new Intl.Collator("en", { numeric: true });
 
@@ -16,7 +15,7 @@ const faint = (value, text) => html("span", { class: value ? null : "quiet" }, t
 
 function findings(row) {
   if (!row.severity) return "";
-  const titles = row.findings.map(format.title);
+  const { titles } = row;
   return html("span", { title: titles.join(", ") }, titles[0], titles.length > 1 && ` +${titles.length - 1}`);
 }
 
@@ -25,7 +24,7 @@ const COLUMNS = {
   name: {
     heading: "Sandbox",
     by: (row) => row.id,
-    cell: (row) => [mark(row.severity), sandboxLink(row)],
+    cell: (row) => [mark(row.severity), sandboxLink(row, starts)],
   },
   findings: { heading: "Findings", cell: findings },
   cpu: {
@@ -67,6 +66,7 @@ const COLUMNS = {
 
 let given = [];
 let ordered = [];
+let starts;
 let now = 0;
 let orderedFor; // the address
 
@@ -95,9 +95,10 @@ function heading([key, column], { sort, reverse }) {
 
 const gap = (key, rows) => html("tr", { class: "gap", "data-key": key, "aria-hidden": "true", share: rows });
 
-function drawRows() {
-  const first = Math.max(Math.min(Math.floor($("#scroller").scrollTop / ROW_PX), ordered.length) - SPARE_ROWS, 0);
-  const inSight = ordered.slice(first, first + Math.ceil(innerHeight / ROW_PX) + 2 * SPARE_ROWS);
+export function redrawRows() {
+  const height = parseFloat(getComputedStyle($("table")).getPropertyValue("--row"));
+  const first = Math.max(Math.min(Math.floor($("#scroller").scrollTop / height), ordered.length) - SPARE_ROWS, 0);
+  const inSight = ordered.slice(first, first + Math.ceil(innerHeight / height) + 2 * SPARE_ROWS);
   const rows = inSight.map((row, index) =>
     html(
       "tr",
@@ -127,11 +128,11 @@ function arrange() {
     $("thead tr"),
     Object.entries(COLUMNS).map((column) => heading(column, order())),
   );
-  drawRows();
+  redrawRows();
 }
 
-export function drawTable(rows, timestamp) {
-  [given, now] = [rows, timestamp];
+export function drawTable(rows, timestamp, sharedStarts) {
+  [given, now, starts] = [rows, timestamp, sharedStarts];
   arrange();
 }
 
@@ -142,4 +143,4 @@ $("thead").addEventListener("click", ({ target }) => {
   route.amend({ sort: chosen, reverse: chosen === sort && !reverse && "1" });
   arrange();
 });
-$("#scroller").addEventListener("scroll", drawRows, { passive: true });
+$("#scroller").addEventListener("scroll", redrawRows, { passive: true });
