@@ -1,20 +1,18 @@
 import random
 
-import msgspec
 import pytest
 
-from sandbox_exporter.analysis.census import Tally, oom_in
-from sandbox_exporter.model import Record
+from sandbox_exporter.analysis.census import Struck, take_census
+from sandbox_exporter.analysis.clustering import bad_tasks
+from sandbox_exporter.analysis.endings import oom_in
 from tests.report import made_up
 
 
 def census_of(tasks):
     """`tasks` holds each task's rollouts and OOMs."""
-    tally = Tally()
-    for task, (rollouts, ooms) in enumerate(tasks):
-        for index in range(rollouts):
-            tally.add(f"t{task}", ["confirmed" if index < ooms else "no"])
-    return tally.census()
+    struck = [Struck(n, f"t{task}", "confirmed") for task, (_, ooms) in enumerate(tasks) for n in range(ooms)]
+    rollouts = {f"t{task}": count for task, (count, _) in enumerate(tasks)}
+    return take_census(struck, rollouts, runs=sum(rollouts.values()))
 
 
 def simulated(chance, truth):
@@ -72,21 +70,20 @@ def test_the_p_value_is_the_chance_of_such_a_deal():
 
 
 def test_two_sandboxes_of_one_rollout_are_two_ooms_but_no_repeat():
-    tally = Tally()
-    for task in range(100):
-        for index in range(4):
-            tally.add(str(task), ["confirmed", "suspected"] if task < 20 and not index else ["no", "no"])
-    census = tally.census()
+    struck = [Struck(task, str(task), oom) for task in range(20) for oom in ("confirmed", "suspected")]
+    census = take_census(struck, {str(task): 4 for task in range(100)}, runs=800)
     assert (census.count, census.confirmed, census.suspected, census.verdict) == (40, 20, 20, "spread")
 
 
 def test_the_worst_task_is_first_and_runs_with_no_task_are_only_counted():
     assert [(task.task, task.count) for task in census_of([(8, 1), (8, 0), (8, 3)]).tasks] == [("t2", 3), ("t0", 1)]
-    tally = Tally()
-    for _ in range(9):
-        tally.add(None, ["confirmed"])
-    census = tally.census()
+    census = take_census([Struck(n, None, "confirmed") for n in range(9)], {}, runs=9)
     assert (census.count, census.without_task, census.tasks, census.verdict) == (9, 9, (), "too_few")
+
+
+def test_bad_tasks_are_those_whose_ooms_chance_does_not_explain():
+    census = census_of([(8, 8), (8, 5), (8, 2), (400, 6)] + [(8, 1)] * 8 + [(8, 0)] * 90)
+    assert [task.task for task in bad_tasks(census.tasks, 1208)] == ["t0", "t1"]
 
 
 @pytest.mark.parametrize(
@@ -97,10 +94,14 @@ def test_the_worst_task_is_first_and_runs_with_no_task_are_only_counted():
         ({"exit_code": 137}, "no", "no"),
         ({"exit_code": 137, "usage": {"exact": False}}, "suspected", "suspected"),
         ({"reason": "Timeout", "exit_code": 137, "usage": {"oom_kills": None}}, "no", "no"),
+        ({"reason": "Failed", "cause": "memory_limit"}, "confirmed", "confirmed"),
+        ({"reason": "Failed"}, "no", "no"),
+        ({"outcome": "oom"}, "no", "no"),
+        ({"outcome": "oom", "usage": {"oom_kills": None}}, "suspected", "suspected"),
         ({"reason": "Lost"}, "no", "suspected"),
         ({"phase": "running", "reason": None}, "no", "suspected"),
     ],
 )
 def test_what_a_record_shows(fields, alone, with_suspicion):
-    record = msgspec.convert(made_up.record("a", **fields), Record)
+    record = made_up.excerpt(made_up.record("a", **fields))
     assert (oom_in(record), oom_in(record, suspected=True)) == (alone, with_suspicion)

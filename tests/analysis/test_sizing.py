@@ -1,13 +1,10 @@
 import random
 
-import msgspec
 import pytest
 
-from sandbox_exporter.analysis.census import oom_in
 from sandbox_exporter.analysis.cpu_sizing import CpuUse
-from sandbox_exporter.analysis.runs import Run, run_of
-from sandbox_exporter.analysis.sizing import Candidate, MemoryUse, Percentile, round_up
-from sandbox_exporter.model import Record, Size, Usage
+from sandbox_exporter.analysis.sizing import Candidate, round_up, size_memory
+from sandbox_exporter.analysis.statistics import Percentile
 from sandbox_exporter.units import MIB
 from tests.report import made_up
 
@@ -21,15 +18,15 @@ SHAPES = {
 
 
 def run(need_mib=100, **fields):
-    record = msgspec.convert(made_up.record("a", need_mib, **fields), Record)
-    return run_of(record, oom_in(record))
+    return made_up.excerpt(made_up.record("a", need_mib, **fields))
+
+
+def bare(**fields):
+    return made_up.excerpt({"id": "a", "phase": "terminated", **fields})
 
 
 def memory(runs, kill_share=0.01):
-    use = MemoryUse()
-    for each in runs:
-        use.add(each)
-    return use.sizing(kill_share)
+    return size_memory(made_up.table(runs), kill_share)
 
 
 def cpu(runs):
@@ -120,18 +117,18 @@ def test_a_killed_child_makes_the_peak_a_lower_bound():
 
 
 def test_a_kill_far_below_its_own_limit_does_not_blame_that_limit():
-    assert run(100, reason="OOMKilled").least_need == 100 * MIB
+    assert made_up.table([run(100, reason="OOMKilled")]).needs() == [100 * MIB]
 
 
 def test_unmeasured_runs_are_never_taken_for_small_ones():
     missed = run(1, usage={"exact": False}, **BRIEF)
     assert memory([missed] * 500 + [run(700)] * 30).request_bytes == 768 * MIB
-    sizing = memory([Run("no", Size(), Usage())] * 50 + [Run("suspected", Size(), Usage())] * 50)
+    sizing = memory([bare()] * 50 + [bare(exit_code=137)] * 50)
     assert (sizing.limit_bytes, sizing.trial_limit_bytes, sizing.candidates) == (None, None, ())
 
 
 def test_kills_with_no_peak_still_count_against_the_limit():
-    sizing = memory([run()] * 30 + [Run("suspected", Size(), Usage())] * 70)
+    sizing = memory([run()] * 30 + [bare(exit_code=137)] * 70)
     assert (sizing.limit_bytes, sizing.request_bytes) == (None, None)
     assert sizing.candidates[-1].killed_pct_at_most == 70
 
@@ -163,5 +160,5 @@ def test_one_thread_under_half_a_cpu_gets_a_whole_one():
 
 
 def test_a_mean_alone_supports_a_request_but_no_cpu_limit():
-    sizing = cpu([Run("no", Size(), Usage(cpu_seconds=10), 100)] * 30)
+    sizing = cpu([bare(usage={"cpu_seconds": 10}, seconds=100)] * 30)
     assert (sizing.request_cores, sizing.limit_cores) == (0.1, None)

@@ -4,7 +4,13 @@ import statistics
 
 import pytest
 
-from sandbox_exporter.analysis.statistics import percentile, share_at_most, summarise, trials_to_show
+from sandbox_exporter.analysis.statistics import (
+    chance_of_at_least,
+    percentile,
+    share_at_most,
+    summarise,
+    trials_to_show,
+)
 
 
 def test_the_summary_agrees_with_the_standard_library():
@@ -30,6 +36,12 @@ def test_the_bound_leaves_a_five_percent_chance_of_so_few_hits(hits, trials):
     share = share_at_most(hits, trials)
     chance = sum(math.comb(trials, k) * share**k * (1 - share) ** (trials - k) for k in range(hits + 1))
     assert chance == pytest.approx(0.05, abs=1e-5)
+
+
+@pytest.mark.parametrize(("hits", "trials", "share"), [(2, 8, 0.01), (8, 8, 0.5), (30, 100, 0.2)])
+def test_the_upper_tail_is_the_binomial_one(hits, trials, share):
+    chance = sum(math.comb(trials, k) * share**k * (1 - share) ** (trials - k) for k in range(hits, trials + 1))
+    assert chance_of_at_least(hits, trials, share) == pytest.approx(chance)
 
 
 def test_one_percent_takes_299_clean_trials():

@@ -2,11 +2,10 @@
 
 Each run's need is known within a range, and a limit is sized from the top of it. A run that was OOM-killed, or whose
 peak was only sampled, has no top. Wherever a share is promised, such a run counts as killed under every limit, so the
-promise holds whatever it really needed.
+promise holds whatever it really needed. A run that the host or the cluster cut short says nothing against its limit.
 """
 
 import math
-from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Sequence
@@ -14,14 +13,30 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from sandbox_exporter.analysis.runs import Run
-from sandbox_exporter.analysis.statistics import CONFIDENCE, percentile, share_at_most, trials_to_show
+from sandbox_exporter.analysis.runs import (
+    DISRUPTED,
+    END_MISSED,
+    KILLED_ELSEWHERE,
+    MEASURED,
+    OOM,
+    SAMPLED,
+    UNMEASURED,
+    RunTable,
+)
+from sandbox_exporter.analysis.statistics import (
+    CONFIDENCE,
+    Percentile,
+    in_order,
+    percentile,
+    percentiles,
+    share_at_most,
+    trials_to_show,
+)
 from sandbox_exporter.model import UNLIMITED
 from sandbox_exporter.units import MIB, format_size
 
 FEWEST_RUNS = 20
 HEADROOM = 1.1  # a program needs some page cache to run at all
-_PERCENTILES = {"p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100}
 _CURVE_POINTS = 120
 _MOST_LIMITS_TRIED = 8
 _WIDE_RANGE = 2  # times, and this many bytes, between the ends of a range
@@ -30,11 +45,12 @@ _HOW_TO_MEASURE = (
     "To measure the need, give each run a cgroup v2 of its own on Linux 5.19 or later, and follow it from start to end "
     "with `sandbox-exporter run` or `serve`."
 )
-
-
-class Percentile(Struct, frozen=True):
-    value: float
-    lower_bound: bool  # some runs were cut short or only sampled, and the true value may be over 5% higher
+_NONE_MEASURED = (
+    "No run's peak was measured to its end, so there is no memory limit to suggest. "
+    "If these runs have records, add them as an input.",
+    _HOW_TO_MEASURE,
+)
+_NONE_FINISHED = ("Every run was cut short by something other than its own limit, so there is no limit to suggest.",)
 
 
 class Candidate(Struct, frozen=True):
@@ -65,10 +81,10 @@ class _Choice(NamedTuple):
     trial_limit: int | None = None
 
 
-def percentiles(at_least: Sequence[float], at_most: Sequence[float]) -> dict[str, Percentile]:
-    """From each run's lower and upper bound, both sorted. "At least 0" says nothing, and is left out."""
-    bounds = {name: (percentile(at_least, pct), percentile(at_most, pct)) for name, pct in _PERCENTILES.items()}
-    return {name: Percentile(low, high > 1.05 * low) for name, (low, high) in bounds.items() if low or not high}
+def need_percentiles(tops: Sequence[float], topless: Sequence[float]) -> dict[str, Percentile]:
+    """`tops` is sorted. `topless` holds the bottoms of the other runs."""
+    found = percentiles(in_order(tops, topless), tops) if tops or topless else {}
+    return {name: Percentile(round(each.value), each.lower_bound) for name, each in found.items()}
 
 
 def round_up(size: float) -> int:
@@ -78,51 +94,30 @@ def round_up(size: float) -> int:
     return math.ceil(mib / step) * step * MIB
 
 
-class MemoryUse:
-    """The runs of one workload, in arrays, because there may be millions."""
+def size_memory(runs: RunTable, kill_share: float, vanished: int = 0) -> MemorySizing:
+    """`vanished` counts the rollouts that left no result, as one that was killed would."""
+    return _Sizer(runs, vanished).sizing(kill_share)
 
-    def __init__(self) -> None:
-        self._bottoms, self._tops, self._limits = array("d"), array("d"), array("d")  # of the runs that have a top
-        self._oom_bottoms, self._fatal_limits = array("d"), array("d")
-        self._unbounded_bottoms = array("d")  # of the other runs with no top
-        self._cut_short_tops = array("d")  # up to the last reading, of those whose end was missed
-        self._unmeasured = self._wide = self._vanished = 0
 
-    def add(self, run: Run) -> None:
-        bottom, limit = run.least_need, run.size.memory_bytes or UNLIMITED
-        if run.oom != "no":
-            self._oom_bottoms.append(bottom or 0)
-            self._fatal_limits.append(limit)
-        elif run.vanished:
-            self._unbounded_bottoms.append(0)
-            self._vanished += 1
-        elif (top := run.most_need) == math.inf and bottom is None:
-            self._unmeasured += 1
-        elif not run.usage.exact:
-            self._unmeasured += 1
-            self._cut_short_tops.append((bottom or 0) if top == math.inf else top)
-        elif top == math.inf:
-            self._unbounded_bottoms.append(bottom or 0)
-        else:
-            self._bottoms.append(bottom := min(bottom or 0, top))
-            self._tops.append(top)
-            self._limits.append(limit)
-            self._wide += top > _WIDE_RANGE * bottom + _WIDE_RANGE_BYTES
+class _Sizer:
+    def __init__(self, runs: RunTable, vanished: int) -> None:
+        self._runs, self._vanished = runs, vanished
+        self._bottoms, self._tops, self._limits = (runs.column(name, MEASURED) for name in ("bottom", "top", "limit"))
+        self._sorted_tops = in_order(self._tops)
+        self._oom_bottoms, self._fatal_limits = in_order(runs.column("bottom", OOM)), runs.column("limit", OOM)
+        self._unbounded_bottoms = in_order(runs.column("bottom", SAMPLED), [0] * vanished)
+        self._unmeasured = runs.count(UNMEASURED, END_MISSED)
+        self._stopped = runs.count(KILLED_ELSEWHERE, DISRUPTED)
 
     def sizing(self, kill_share: float) -> MemorySizing:
-        tops, topless = sorted(self._tops), sorted(self._oom_bottoms + self._unbounded_bottoms)
-        limits = Counter(self._limits) + Counter(self._fatal_limits)
+        tops, topless = self._sorted_tops, in_order(self._oom_bottoms, self._unbounded_bottoms)
+        limits = Counter(self._runs.column("limit", MEASURED, OOM, KILLED_ELSEWHERE, DISRUPTED))
         commonest = min(limits, key=lambda limit: (-limits[limit], limit), default=UNLIMITED)
         current = None if commonest == UNLIMITED else int(commonest)
         if not tops and (self._unmeasured or not any(topless)):
-            advice = (
-                "No run's peak was measured to its end, so there is no memory limit to suggest. "
-                "If these runs have records, add them as an input.",
-                _HOW_TO_MEASURE,
-            )
+            advice = _NONE_FINISHED if self._stopped == len(self._runs) else _NONE_MEASURED
             return MemorySizing(current_limit_bytes=current, advice=advice)
-        runs = len(tops) + len(topless)
-        need = percentiles(sorted(tops + topless), tops + [math.inf] * len(topless))
+        runs, need = len(tops) + len(topless), need_percentiles(tops, topless)
         choice, median = self._choose(kill_share), need.get("p50")
         request = None
         if median and runs >= FEWEST_RUNS and 2 * len(self._unbounded_bottoms) < runs:
@@ -134,17 +129,17 @@ class MemoryUse:
         listed = sorted({*steps[-7:], *filter(None, (current, choice.limit, choice.trial_limit))})
         low, high = max(min(percentile(tops or topless, 5), listed[0]), MIB), max(listed[-1], top) * 1.1
         fine = {round(low * (high / low) ** (point / _CURVE_POINTS)) for point in range(_CURVE_POINTS + 1)}
-        survived, killed = sorted(self._bottoms + self._unbounded_bottoms), sorted(self._oom_bottoms)
+        survived = in_order(self._bottoms, self._unbounded_bottoms)
 
         def candidate(limit: int) -> Candidate:
-            surely = runs - bisect_right(survived, limit) - bisect_left(killed, limit)
+            surely = runs - bisect_right(survived, limit) - bisect_left(self._oom_bottoms, limit)
             return Candidate(
                 limit, round(100 * surely / runs, 4), round(100 - 100 * bisect_right(tops, limit) / runs, 4)
             )
 
         return MemorySizing(
             runs=runs,
-            need_bytes={name: Percentile(round(each.value), each.lower_bound) for name, each in need.items()},
+            need_bytes=need,
             current_limit_bytes=current,
             request_bytes=request,
             limit_bytes=choice.limit,
@@ -173,8 +168,8 @@ class MemoryUse:
                 remedy = "Add the exporter's records with --url or --with-state, which show how those runs ended."
                 return _Choice([f"{share} left no result, as a killed run would, {unproven}", remedy])
             return _Choice([f"The peak of {share} was only sampled, which misses spikes, {unproven}", _HOW_TO_MEASURE])
-        killed = sorted(self._oom_bottoms)
-        trial = round_up(2 * max(percentile(killed, 50), percentile(sorted(self._tops) or killed, 99)))
+        killed = self._oom_bottoms
+        trial = round_up(2 * max(percentile(killed, 50), percentile(self._sorted_tops or killed, 99)))
         reasons = [
             f"{100 * ooms / runs:.3g}% of these runs had an OOM, which hides what they needed, {unproven}",
             f"Mend the tasks if the OOMs are clustered. Otherwise measure again under {format_size(trial)}.",
@@ -186,18 +181,15 @@ class MemoryUse:
 
         Only the runs whose own limit was `above` that many bytes take part.
         """
-        ranges = zip(self._bottoms, self._tops, self._limits, strict=True)
-        enough = sorted(_enough(*each) for each in ranges if each[2] > above)
+        measured = sum(limit > above for limit in self._limits) if above else len(self._limits)
         topless = sum(limit > above for limit in self._fatal_limits) + len(self._unbounded_bottoms)
-        runs = len(enough) + topless
+        runs = measured + topless
         if runs < FEWEST_RUNS or topless > kill_share * runs:
             return None
         hits = range(math.ceil(kill_share * runs))
         spare = bisect_right(hits, kill_share, key=lambda each: share_at_most(each, runs)) - 1 - topless
         stated = kill_share if spare >= 0 else math.ceil(share_at_most(topless, runs) * 1000) / 1000
-        # A run whose end was missed cannot show that a limit is enough, but it can show that one is too low.
-        enough = sorted(enough + [HEADROOM * top for top in self._cut_short_tops])
-        limit = round_up(enough[-1 - max(spare, 0)])
+        limit = self._lowest_limit(max(spare, 0), above)
 
         reasons = [
             f"A limit of {format_size(limit)} should kill at most {100 * stated:g}% of runs like these "
@@ -214,17 +206,38 @@ class MemoryUse:
             reasons.append(f"That rests on the {runs:,} runs with a limit above {format_size(above)}.")
         return _Choice(reasons, limit, stated)
 
+    def _lowest_limit(self, spare: int, above: float) -> int:
+        """The lowest that is enough for all but `spare` of the runs."""
+        lowest = 0 if above else self._sorted_tops[-1 - spare] / HEADROOM  # a smaller run cannot decide it
+        ranges = zip(self._bottoms, self._tops, self._limits, strict=True)
+        enough = [_enough(bottom, top, limit) for bottom, top, limit in ranges if top >= lowest and limit > above]
+        # A run that was not seen to finish cannot show that a limit is enough, but it can show that one is too low.
+        enough += [HEADROOM * need for need in self._runs.needs(END_MISSED)]
+        limit = round_up(sorted(enough)[-1 - spare])
+        if self._stopped:
+            # Their own limit did not stop them, so they never ask for more than that.
+            enough += [HEADROOM * need for need in self._runs.needs(KILLED_ELSEWHERE, DISRUPTED)]
+            own_limit = max(self._runs.column("limit", KILLED_ELSEWHERE, DISRUPTED))
+            limit = max(limit, int(min(round_up(sorted(enough)[-1 - spare]), own_limit)))
+        return limit
+
     def _caveats(self) -> list[str]:
         caveats = []
-        if self._wide:
+        ranges = zip(self._bottoms, self._tops, strict=True)
+        if wide := sum(1 for bottom, top in ranges if top > _WIDE_RANGE * bottom + _WIDE_RANGE_BYTES):
             caveats.append(
-                f"The readings of {self._wide:,} runs cannot tell their need from page cache, so these are sized by "
+                f"The readings of {wide:,} runs cannot tell their need from page cache, so these are sized by "
                 f"the most that they can have needed, which may be far too much. {_HOW_TO_MEASURE}"
             )
         if self._unmeasured:
             caveats.append(
                 f"{self._unmeasured:,} runs with no OOM were not measured to their end. They cannot vouch for a "
                 "limit, so OOMs weigh more here."
+            )
+        if self._stopped:
+            caveats.append(
+                f"{self._stopped:,} runs were cut short by something other than their own limit, such as the host or "
+                "an eviction. They neither vouch for a limit nor raise the one that they had."
             )
         return caveats
 

@@ -1,11 +1,19 @@
-"""Percentiles, summaries and the binomial confidence bound."""
+"""Percentiles, summaries and the binomial distribution."""
 
 import math
+from array import array
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from msgspec import Struct
 
 CONFIDENCE = 0.95
+_PERCENTILES = {"p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100}
+
+
+class Percentile(Struct, frozen=True):
+    value: float
+    lower_bound: bool  # some runs were cut short or only sampled, and the true value may be over 5% higher
 
 
 class Summary(Struct, frozen=True, kw_only=True):
@@ -20,9 +28,25 @@ class Summary(Struct, frozen=True, kw_only=True):
     p99: float
 
 
+def in_order(*parts: Iterable[float]) -> "array[float]":
+    """All their values, sorted, in an eighth of the memory of a list."""
+    return array("f", sorted(chain(*parts)))
+
+
 def percentile(ordered: Sequence[float], pct: int) -> float:
     """By nearest rank, so it is always a value that was seen."""
-    return ordered[max(math.ceil(len(ordered) * pct / 100) - 1, 0)]
+    return ordered[_rank(len(ordered), pct)]
+
+
+def percentiles(at_least: Sequence[float], exact: Sequence[float]) -> dict[str, Percentile]:
+    """From every run's lower bound, and the values that are exact, both sorted. "At least 0" is left out."""
+    found = {}
+    for name, pct in _PERCENTILES.items():
+        index = _rank(len(at_least), pct)
+        low, high = at_least[index], exact[index] if index < len(exact) else math.inf
+        if low or not high:
+            found[name] = Percentile(low, high > 1.05 * low)
+    return found
 
 
 def summarise(values: Iterable[float]) -> Summary | None:
@@ -61,6 +85,13 @@ def trials_to_show(share: float) -> int:
     return math.ceil(math.log(1 - CONFIDENCE) / math.log1p(-share))
 
 
+def chance_of_at_least(hits: int, trials: int, share: float) -> float:
+    """The binomial distribution's upper tail; or 1, where that many hits are no more than expected."""
+    if hits <= trials * share:
+        return 1
+    return _chance_of_at_most(trials - hits, trials, 1 - share) if share > 1e-12 else 0
+
+
 def _chance_of_at_most(hits: int, trials: int, share: float) -> float:
     """The binomial distribution function, for `hits` below the mean, where the terms shrink from `hits` down."""
     ways = math.lgamma(trials + 1) - math.lgamma(hits + 1) - math.lgamma(trials - hits + 1)
@@ -70,3 +101,7 @@ def _chance_of_at_most(hits: int, trials: int, share: float) -> float:
         total += term
         hits -= 1
     return total
+
+
+def _rank(count: int, pct: int) -> int:
+    return max(math.ceil(count * pct / 100) - 1, 0)

@@ -1,26 +1,32 @@
-"""`report`: the limits to set and the OOM census, from past runs."""
+"""`report`: what past runs died of, and what to change."""
 
 import argparse
 import os
 import sqlite3
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
+from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
+from msgspec.structs import replace
+
+from sandbox_exporter.analysis.fit import Node
 from sandbox_exporter.cli import options
 from sandbox_exporter.cli.json_output import print_json
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.report.gather import Gathering, Selection, with_twins
+from sandbox_exporter.report.groups import KEYS
 from sandbox_exporter.report.layout import look_alikes, missing_inputs
 from sandbox_exporter.report.result import Report
+from sandbox_exporter.store.jsonl import STANDARD_INPUT
 from sandbox_exporter.store.sqlite import SqliteStore, describe_damage
 from sandbox_exporter.text import from_path, printable
-from sandbox_exporter.units import parse_duration
+from sandbox_exporter.units import parse_cores, parse_duration, parse_size
 
 EXAMPLE = "sandbox-exporter report rollouts.jsonl --url http://127.0.0.1:44772 --html report.html"
 _MOST_WARNINGS = 20
+_CENTURY_SECONDS = 100 * 365 * 86400
 
 T = TypeVar("T")
 Advance = Callable[[int], None]
@@ -45,6 +51,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="PERCENT",
         help="the share of runs that the memory limit may kill (default: 1%%)",
     )
+    add(
+        "--compare",
+        action="append",
+        default=[],
+        metavar="BASELINE",
+        help="say what changed since the runs in this file, state folder or URL, and exit with 1 if anything is worse",
+    )
+    add("--by", type=from_path, metavar="KEY", help=f"also sum the runs up by {KEYS}")
+    add(
+        "--fit", type=options.quantity(_node), metavar="CORES,MEMORY", help="say how many fit on a node, as in 64,256Gi"
+    )
+    add(
+        "--risk", type=_share, metavar="PERCENT", help="the share of time that --fit may fill its memory (default: 1%%)"
+    )
     add("--json", action="store_true", help="print JSON")
     add("--html", metavar="FILE", help="also write one self-contained page")
     add("--write-rollouts", metavar="OUT", help="copy the rollouts to this new file or folder, with usage filled in")
@@ -63,23 +83,33 @@ def _share(text: str) -> float:
     return pct / 100
 
 
+def _node(text: str) -> Node:
+    if text.count(",") != 1:
+        raise ValueError(f"{text!r} is not a number of cores and a size; write it like 64,256Gi")
+    cores, memory = text.split(",")
+    return Node(parse_cores(cores), parse_size(memory))
+
+
 def run(args: argparse.Namespace) -> int:
+    if args.risk and not args.fit:
+        raise UserError("--risk applies only to --fit; add that, or give --kill-share for the limit's risk")
+    if STANDARD_INPUT in args.files and STANDARD_INPUT in args.compare:
+        raise UserError("standard input can be read only once; put the baseline in a file")
     paths = with_twins(args.files)
     if args.html:
         _check_page_path(args.html)
-    since = args.since and time.time() - args.since
-    gathering = Gathering(
-        Selection(workload=args.workload, owner=args.owner, since=since, join_only=args.join_only),
-        options.config(args).thresholds.throttled_binding_pct / 100,
-    )
-    with _progress("Reading files", paths) as advance:
-        gathering.read_files(paths, advance)
-    for url in dict.fromkeys(args.url):
-        _read_exporter(gathering, url)
-    whole_state = args.with_state or not (paths or args.url)
-    if whole_state or gathering.has_sandbox_ids:
-        _read_state(gathering, args.state_dir, whole=whole_state)
-    result = gathering.report(args.kill_share)
+    since = args.since and datetime.now(UTC) - timedelta(seconds=min(args.since, _CENTURY_SECONDS))
+    selection = Selection(workload=args.workload, owner=args.owner, since=since, join_only=args.join_only)
+    binding_share = options.config(args).thresholds.throttled_binding_pct / 100
+    baseline = None
+    if args.compare:
+        baseline = Gathering(replace(selection, since=None, join_only=False), binding_share)
+        urls, folders = [each for each in args.compare if "://" in each], list(filter(os.path.isdir, args.compare))
+        files = with_twins(each for each in args.compare if each not in urls + folders)
+        _read(baseline, files, urls, folders, args.state_dir)
+    gathering = Gathering(selection, binding_share, by=args.by, baseline=baseline)
+    _read(gathering, paths, args.url, [args.state_dir] * (args.with_state or not (paths or args.url)), args.state_dir)
+    result = gathering.report(args.kill_share, args.fit and args.fit._replace(risk=args.risk or args.fit.risk))
 
     for problem in result.problems[:_MOST_WARNINGS]:
         _say(f"{problem.file}:{problem.line}: {problem.message}")
@@ -94,7 +124,7 @@ def run(args: argparse.Namespace) -> int:
     _print(result, as_json=args.json)
     for line in (missing := missing_inputs(result)):
         _say(f"sandbox-exporter: {line}")
-    return 1 if missing else 0
+    return 1 if missing or (result.comparison and result.comparison.worse) else 0
 
 
 def _say(text: str) -> None:
@@ -108,6 +138,18 @@ def _print(result: Report, *, as_json: bool) -> None:
     from sandbox_exporter.cli import report_view, terminal  # rich is slow to import
 
     terminal.console().print(report_view.report(result))
+
+
+def _read(gathering: Gathering, paths: list[str], urls: list[str], folders: list[str], state_dir: str) -> None:
+    """`folders` are read whole. `state_dir` supplies the records of the rollouts' sandboxes."""
+    with _progress("Reading files", paths) as advance:
+        gathering.read_files(paths, advance)
+    for url in dict.fromkeys(urls):
+        _read_exporter(gathering, url)
+    for folder in folders:
+        _read_state(gathering, folder, whole=True)
+    if gathering.joining.users and state_dir not in folders:
+        _read_state(gathering, state_dir, whole=False)
 
 
 def _read_exporter(gathering: Gathering, url: str) -> None:
@@ -128,7 +170,9 @@ def _read_state(gathering: Gathering, state_dir: str, *, whole: bool) -> None:
             if whole:
                 gathering.read_records(from_path(state_dir), _watched(database.scan(), "the state folder"))
             else:
-                gathering.join(lambda name: database.with_id(name) or filter(None, [database.newest(name)]))
+                gathering.join(
+                    from_path(state_dir), lambda name: database.with_id(name) or filter(None, [database.newest(name)])
+                )
             if database.damaged:
                 _say(f"sandbox-exporter: {describe_damage(len(database.damaged), database.path)}")
     except sqlite3.Error as error:
@@ -160,7 +204,7 @@ def _write_rollouts(gathering: Gathering, out: str) -> None:
 
     for path, target in rewrite.destinations(gathering.rollout_files, out).items():
         with _progress("Writing rollouts", [path]) as advance:
-            changed = rewrite.write(path, target, gathering.matches.record_of, advance)
+            changed = rewrite.write(path, target, gathering.joining.matches.record_of, advance)
         _say(f"Wrote {target}; rollouts with usage filled in: {changed:,}")
 
 

@@ -7,28 +7,28 @@ from typing import Any
 
 import msgspec
 
-from sandbox_exporter.model import Record
+from sandbox_exporter.analysis.excerpt import Excerpt
 from sandbox_exporter.report import rollouts
 from sandbox_exporter.report.recordings import Reading
 from sandbox_exporter.report.rollouts import Rollout
 from sandbox_exporter.store import jsonl
 
-Entry = Record | Rollout | Reading
-Found = tuple[int, Entry, bool]  # the line's number, what it holds, and whether that is an element of a list
-NOUNS: dict[type[Entry], str] = {Record: "record", Rollout: "rollout", Reading: "snapshot"}
+Entry = Excerpt | Rollout | Reading
+Found = tuple[Entry, bool]  # what a line holds, and whether that is an element of a list
+NOUNS: dict[type[Entry], str] = {Excerpt: "record", Rollout: "rollout", Reading: "snapshot"}
 _MOST_BAD_FIRST_LINES = 1000
 
 
 class Parser:
     def __init__(self) -> None:
-        self._kind: type[Entry] | None = None
-        self._decoder: msgspec.json.Decoder[Entry] | None = None
+        self.kind: type[Entry] | None = None
+        self.decoder: msgspec.json.Decoder[Entry] | None = None
 
     def parse(self, line: memoryview) -> Entry | None:
         """None for a blank line. Raises ValueError, with a reason that never quotes the line."""
-        if self._decoder:
+        if self.decoder:
             try:
-                entry = self._decoder.decode(line)
+                entry = self.decoder.decode(line)
                 if not isinstance(entry, Rollout) or entry.ng_agent_observations or entry.task:
                     return entry
             except (ValueError, RecursionError):
@@ -37,15 +37,15 @@ class Parser:
         if row is None:
             return None
         kind = _kind_of(row)
-        if self._kind and kind is not self._kind:
-            raise ValueError(f"a {NOUNS[kind]} among {NOUNS[self._kind]}s; give each kind its own file")
+        if self.kind and kind is not self.kind:
+            raise ValueError(f"a {NOUNS[kind]} among {NOUNS[self.kind]}s; give each kind its own file")
         try:
             entry = msgspec.convert(row, kind, strict=False)
             msgspec.json.encode(entry)  # half a surrogate pair may be in a transcript, but not in a name
         except ValueError as error:
             raise ValueError(f"not a valid {NOUNS[kind]}: {str(error)[:200]}") from error
-        if not self._kind:
-            self._kind, self._decoder = kind, msgspec.json.Decoder(kind, strict=False)
+        if not self.kind:
+            self.kind, self.decoder = kind, msgspec.json.Decoder(kind, strict=False)
         return entry
 
 
@@ -56,6 +56,12 @@ def entries(
     parser, number, bad, any_good = Parser(), 0, 0, False
     try:
         for number, line in enumerate(jsonl.lines(path, advance), start=1):
+            if parser.kind is Excerpt and parser.decoder:  # records are short and many, so they skip the steps below
+                try:
+                    yield parser.decoder.decode(line), False
+                    continue
+                except (ValueError, RecursionError):
+                    pass
             for value in _values(line):
                 try:
                     entry = parser.parse(value)
@@ -67,7 +73,7 @@ def entries(
                     continue
                 if entry is not None:
                     any_good = True
-                    yield number, entry, value is not line
+                    yield entry, value is not line
     except jsonl.Damaged as error:
         complain(number + 1, f"{error}; the rest of the file is skipped")
 
@@ -109,9 +115,11 @@ def _loaded(line: bytes) -> dict[str, Any] | None:
 
 def _kind_of(row: dict[str, Any]) -> type[Entry]:
     if "phase" in row and not any(key.startswith(("ng_", "_ng_")) for key in row):
-        return Record
+        return Excerpt
     if "cpu_used_pct" in row:
         return Reading
     if any(key in row for key in rollouts.KEYS):
         return Rollout
+    if "workloads" in row and "endings" in row:
+        raise ValueError("a report, which holds no runs; save those with `sandboxes list --json --limit 0`")
     raise ValueError("not a sandbox record, a NeMo Gym rollout or a line from `record`")

@@ -1,29 +1,29 @@
 """The report's tables and sentences as plain text, so that the terminal and the page say the same."""
 
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from sandbox_exporter.analysis.census import Census, Verdict
-from sandbox_exporter.analysis.sizing import Candidate, MemorySizing, Percentile
+from sandbox_exporter.analysis.clustering import TaskCount
+from sandbox_exporter.analysis.sizing import Candidate, MemorySizing
+from sandbox_exporter.analysis.statistics import Percentile
 from sandbox_exporter.model import Severity
+from sandbox_exporter.report import result
 from sandbox_exporter.report.recordings import Statistics
 from sandbox_exporter.report.result import Report, Workload
+from sandbox_exporter.report.wording import counted, ending, percent
 from sandbox_exporter.units import format_duration, format_size
 
 MOST_TASKS = 10
+MOST_ENDINGS = 12
+_MOST_WITH_ACTIONS = 10
 LOWER_BOUND = "≥ marks a lower bound: some runs were killed, throttled or only sampled, and may have needed more."
 VERDICTS: dict[Verdict, tuple[str, Severity]] = {
     "clustered": ("Clustered on a few tasks", "warning"),
     "spread": ("Spread over the tasks", "critical"),
+    "elsewhere": ("Not the sandbox's own limit", "warning"),
     "too_few": ("No verdict", "info"),
-}
-_ENDINGS = {
-    "oom": "OOM-killed",
-    "oom_child": "had a process OOM-killed",
-    "suspected_oom": "suspected OOM",
-    "timeout": "timed out",
-    "sandbox_error": "sandbox error",
 }
 
 
@@ -34,52 +34,81 @@ class Grid(NamedTuple):
     rows: list[list[str]]
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def percent(value: float) -> str:
-    return f"{value:.0f}%" if value >= 99.95 else f"{value:.3g}%" if value >= 1 else f"{round(value, 4):.2g}%"
-
-
-def ending(name: str) -> str:
-    return _ENDINGS.get(name, name)
+def capped(rows: list[list[str]], total: int) -> list[list[str]]:
+    """The first rows of a table, and a last one for those that are left out."""
+    more = total - len(rows)
+    return [*rows, [f"and {more:,} more", *[""] * (len(rows[0]) - 1)]] if more else rows
 
 
 def endings(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {ending(name)}" for name, count in counts.items())
+    """A harness may have any number of words for them."""
+    parts = [f"{count:,} {ending(name)}" for name, count in counts.items()]
+    others = sum(list(counts.values())[MOST_ENDINGS:])
+    return ", ".join(parts[:MOST_ENDINGS] + [f"{others:,} others"] * bool(others))
 
 
 def title(workload: Workload) -> str:
-    return workload.workload + ("" if workload.owner == "default" else f" (owner {workload.owner})")
+    return result.title(workload.workload, workload.owner, workload.container)
+
+
+def to_do(report: Report) -> list[tuple[str, Sequence[str]]]:
+    """Workloads and their actions, those in trouble first."""
+
+    def urgency(workload: Workload) -> tuple[bool, int]:
+        return any(change.verdict == "worse" for change in workload.changes or ()), workload.oom.count
+
+    ordered = sorted((each for each in report.workloads if each.actions), key=urgency, reverse=True)
+    shown: list[tuple[str, Sequence[str]]] = [(title(each), each.actions) for each in ordered[:_MOST_WITH_ACTIONS]]
+    if more := len(ordered) - len(shown):
+        shown.append((f"{counted(more, 'more workload')}", ["See the advice below, or give `--workload`."]))
+    return shown
 
 
 def missing_inputs(report: Report) -> list[str]:
     return [f"This report is incomplete: {each.error}" for each in report.inputs if each.error]
 
 
+def no_ooms(census: Census) -> str:
+    """For a census with a count of 0."""
+    return "none" if not census.unknown else "unknown" if census.share_pct is None else "0 seen"
+
+
 def ooms(census: Census) -> str:
-    return f"{census.confirmed:,} confirmed, {census.suspected:,} suspected"
+    share = "" if census.share_pct is None else f", in {percent(census.share_pct)} of the runs"
+    return f"{census.confirmed:,} confirmed, {census.suspected:,} suspected{share}"
 
 
 def test(census: Census) -> str | None:
     return f"p = {census.test.p_value:g}, by a {census.test.name}." if census.test else None
 
 
-def tasks(census: Census, most: int = MOST_TASKS) -> Grid:
+def tasks(counts: Sequence[TaskCount], most: int = MOST_TASKS, heading: str = "Task") -> Grid:
     rows = [
         [task.task, f"{task.confirmed:,}", f"{task.suspected:,}", f"{task.rollouts_with_oom:,} of {task.rollouts:,}"]
-        for task in census.tasks[:most]
+        for task in counts[:most]
     ]
-    if len(census.tasks) > most:
-        rows.append([f"and {len(census.tasks) - most:,} more", "", "", ""])
-    return Grid(["Task", "Confirmed", "Suspected", "Rollouts hit"], rows)
+    return Grid([heading, "Confirmed", "Suspected", "Rollouts hit"], capped(rows, len(counts)))
+
+
+def tasks_apart(workload: Workload) -> Grid:
+    return tasks(workload.tasks_apart, heading="Task left out")
+
+
+def programs(census: Census) -> Grid:
+    rows = [
+        [each.name, f"{each.kills:,}", f"{each.inferred:,}", format_size(size) if (size := each.memory_bytes) else "-"]
+        for each in census.programs[:MOST_TASKS]
+    ]
+    return Grid(["Program killed", "Times", "Inferred", "Largest"], capped(rows, len(census.programs)))
+
+
+def bounded(value: Percentile | None, show: Callable[[float], str]) -> str:
+    return "≥ " * value.lower_bound + show(value.value) if value else "-"
 
 
 def usage(workload: Workload) -> Grid:
     def row(label: str, values: dict[str, Percentile], show: Callable[[float], str]) -> list[str]:
-        cells = (values.get(name) for name in names)
-        return [label, *("-" if not cell else "≥ " * cell.lower_bound + show(cell.value) for cell in cells)]
+        return [label, *(bounded(values.get(name), show) for name in names)]
 
     names = ["p50", "p90", "p95", "p99", "max"]
     rows = [
@@ -157,6 +186,7 @@ def notes(report: Report) -> list[str]:
             (counts.rollouts_without_result, "Rollouts with no word of their sandbox, which may have been killed"),
             (counts.still_running, "Sandboxes left out, because they are still running"),
             (counts.duplicates, "Records seen again, and counted once"),
+            (counts.in_baseline, "Runs left out, because the baseline has them"),
             (counts.bad_lines, "Bad lines skipped"),
         )
         if count

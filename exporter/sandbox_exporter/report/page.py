@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from importlib import resources
 
 from sandbox_exporter.analysis.census import Census
-from sandbox_exporter.report import layout, plots
+from sandbox_exporter.analysis.endings import OOM_ENDINGS
+from sandbox_exporter.report import extra_tables, layout, plots, wording
 from sandbox_exporter.report.result import Report, Workload
 from sandbox_exporter.text import printable
 
@@ -25,9 +26,11 @@ def is_report(path: str) -> bool:
 
 def render(report: Report) -> str:
     style = resources.files(__package__).joinpath("page.css").read_text("utf-8")
-    summary = f"{layout.counted(report.runs, 'run')} in {layout.counted(len(report.workloads), 'workload')}"
+    summary = f"{wording.counted(report.runs, 'run')} in {wording.counted(len(report.workloads), 'workload')}"
     sections = [
+        _to_do(report),
         _census(report.oom),
+        _groups(report),
         *(_workload(workload, alone=len(report.workloads) == 1) for workload in report.workloads),
         *_recordings(report),
         _inputs(report),
@@ -38,8 +41,10 @@ def render(report: Report) -> str:
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         f"{_TITLE} {summary}</title><style>{style}</style></head><body><main>\n"
         f"<header><h1>Sandbox report</h1>{_lines([summary])}{_lines(layout.missing_inputs(report), 'lead')}"
-        f"{_tiles(report.endings)}"
-        "</header>\n" + "".join(f"<section>{section}</section>\n" for section in sections) + "</main></body></html>\n"
+        f"{_tiles(report.endings)}{_lines(_outcomes(report))}"
+        "</header>\n"
+        + "".join(f"<section>{section}</section>\n" for section in sections if section)
+        + "</main></body></html>\n"
     )
 
 
@@ -47,14 +52,13 @@ def _text(text: str) -> str:
     return html.escape(printable(text))
 
 
+def _marked(line: str) -> str:
+    """Between backticks is a name or a command."""
+    return "".join(f"<code>{part}</code>" if index % 2 else part for index, part in enumerate(_text(line).split("`")))
+
+
 def _lines(lines: Iterable[str | None], style: str = "quiet") -> str:
-    """Between backticks is a command."""
-    marked = (
-        "".join(f"<code>{part}</code>" if index % 2 else part for index, part in enumerate(_text(line).split("`")))
-        for line in lines
-        if line
-    )
-    return "".join(f'<p class="{style}">{line}</p>' for line in marked)
+    return "".join(f'<p class="{style}">{_marked(line)}</p>' for line in lines if line)
 
 
 def _table(grid: layout.Grid, bars: Sequence[float] = ()) -> str:
@@ -73,10 +77,32 @@ def _table(grid: layout.Grid, bars: Sequence[float] = ()) -> str:
 
 def _tiles(endings: dict[str, int]) -> str:
     tiles = (
-        f'<li><strong class="{"critical" * ("oom" in ending)}">{count:,}</strong>{_text(layout.ending(ending))}</li>'
-        for ending, count in endings.items()
+        f'<li><strong class="{"critical" * (ending in OOM_ENDINGS)}">{count:,}</strong>'
+        f"{_text(wording.ending(ending))}</li>"
+        for ending, count in list(endings.items())[: layout.MOST_ENDINGS]
     )
     return f'<ul class="tiles">{"".join(tiles)}</ul>'
+
+
+def _outcomes(of: Report | Workload) -> list[str]:
+    differ = of.outcomes and of.outcomes != of.endings
+    return [f"The harness says: {wording.unmarked(layout.endings(of.outcomes))}."] if differ else []
+
+
+def _to_do(report: Report) -> str:
+    parts = [
+        f'<h3>{_text(title)}</h3><ul class="actions">{"".join(f"<li>{_marked(each)}</li>" for each in actions)}</ul>'
+        for title, actions in layout.to_do(report)
+    ]
+    body = _lines(extra_tables.comparison(report), "lead") + "".join(parts)
+    return body and f"<h2>What to do</h2>{body}"
+
+
+def _groups(report: Report) -> str:
+    if not report.by:
+        return ""
+    table = _table(extra_tables.groups(report.by))
+    return f"<h2>By {_text(report.by.key)}</h2>{table}{_lines(extra_tables.no_groups(report))}"
 
 
 def _badge(census: Census) -> str:
@@ -86,24 +112,28 @@ def _badge(census: Census) -> str:
 
 def _census(census: Census) -> str:
     shares = [task.rollouts_with_oom / task.rollouts for task in census.tasks[:_MOST_TASKS]]
+    heading = wording.counted(census.count, "OOM") if census.count else f"OOMs: {layout.no_ooms(census)}"
     return (
-        f"<h2>{layout.counted(census.count, 'OOM')}{_badge(census)}</h2>"
+        f"<h2>{heading}{_badge(census)}</h2>"
         + _lines([layout.ooms(census)] * bool(census.count))
         + _lines([census.explanation], "lead")
-        + _table(layout.tasks(census, _MOST_TASKS), shares)
+        + _table(layout.tasks(census.tasks, _MOST_TASKS), shares)
         + _lines([layout.test(census)], "quiet small")
     )
 
 
 def _workload(workload: Workload, *, alone: bool) -> str:
-    memory = workload.memory
+    memory, endings = workload.memory, wording.unmarked(layout.endings(workload.endings))
     block = "\n".join(map(_text, layout.resources(workload)))
     parts = [
         f"<h2>{_text(layout.title(workload))}{'' if alone else _badge(workload.oom)}</h2>",
-        _lines([f"{layout.counted(workload.runs, 'run')}: {layout.endings(workload.endings)}"]),
+        _lines([f"{wording.counted(workload.runs, 'run')}: {endings}", *_outcomes(workload)]),
         f'<div class="pair"><dl><dt>Memory</dt><dd>{_lines(memory.advice, "advice")}</dd>',
         f"<dt>CPU</dt><dd>{_lines(workload.cpu.advice, 'advice')}</dd></dl>",
         f"<pre>{block}</pre></div>" if block else "</div>",
+        *map(
+            _table, (layout.programs(workload.oom), layout.tasks_apart(workload), *extra_tables.of_workload(workload))
+        ),
     ]
     if memory.curve:
         unknown = any(point.killed_pct_at_least < point.killed_pct_at_most for point in memory.curve)
@@ -129,9 +159,8 @@ def _recordings(report: Report) -> list[str]:
 
 
 def _inputs(report: Report) -> str:
-    rows = [[each.name, each.kind, f"{each.entries:,}"] for each in report.inputs[:_MOST_INPUTS]]
-    if len(report.inputs) > _MOST_INPUTS:
-        rows.append([f"and {len(report.inputs) - _MOST_INPUTS:,} more", "", ""])
+    rows = [[each.name, "baseline " * each.baseline + each.kind, f"{each.entries:,}"] for each in report.inputs]
+    rows = layout.capped(rows[:_MOST_INPUTS], len(rows))
     problems = [[f"{problem.file}:{problem.line}: {problem.message}"] for problem in report.problems]
     return (
         "<h2>Inputs</h2>"

@@ -5,9 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from sandbox_exporter.analysis.runs import Run
+from sandbox_exporter.analysis.excerpt import Excerpt, SizeExcerpt, UsageExcerpt
 from sandbox_exporter.analysis.statistics import Summary, summarise
-from sandbox_exporter.model import Size, Usage
 from sandbox_exporter.report.rollouts import Amount
 from sandbox_exporter.units import MIB
 
@@ -56,7 +55,7 @@ class Recording:
         self.last: Reading | None = None
         self._cpu_pct, self._cores, self._used, self._used_pct, self._held, self._gaps = (array("d") for _ in range(6))
         self._seconds = self._cpu_seconds = self._throttled = self._peak = self._need = 0.0
-        self._kills = 0
+        self._kills: int | None = None
 
     def add(self, reading: Reading) -> None:
         cores = reading.cpu_used_cores
@@ -71,7 +70,8 @@ class Recording:
             self._held.append(reading.mem_unreclaimable_mib)
             self._need = max(self._need, reading.mem_unreclaimable_mib + (reading.mem_swap_mib or 0))
         self._peak = max(self._peak, reading.mem_used_mib, reading.mem_peak_mib or 0)
-        self._kills = max(self._kills, reading.oom_kills or 0)
+        if reading.oom_kills is not None:
+            self._kills = max(self._kills or 0, reading.oom_kills)
         if reading.gap_seconds is not None:
             self._gaps.append(reading.gap_seconds)
         if (last := self.last) and reading.timestamp > last.timestamp:
@@ -95,11 +95,11 @@ class Recording:
             mem_unreclaimable_mib=summarise(self._held),
         )
 
-    def run(self) -> Run:
+    def excerpt(self) -> Excerpt:
         """The whole log as one run."""
         assert self.last is not None
         limit, most = self.last.mem_limit_mib, self.last.mem_need_at_most_mib
-        usage = Usage(
+        usage = UsageExcerpt(
             cpu_seconds=self._cpu_seconds,
             cpu_throttled_seconds=self._throttled,
             cpu_mean_cores=sum(self._cores) / len(self._cores),
@@ -108,6 +108,8 @@ class Recording:
             memory_peak_sampled=True,  # only `mem_need_at_most_mib` says what fell between the lines
             memory_need_at_least_bytes=round(self._need * MIB) if self._held else None,
             memory_need_at_most_bytes=None if most is None else round(most * MIB),
+            oom_kills=self._kills,
         )
-        size = Size(cpu=self.last.cpu_limit_cores, memory_bytes=round(limit * MIB) if limit else None)
-        return Run("confirmed" if self._kills else "no", size, usage, self._seconds)
+        size = SizeExcerpt(cpu=self.last.cpu_limit_cores, memory_bytes=round(limit * MIB) if limit else None)
+        workload = self.last.workload or "recordings"
+        return Excerpt(id="", workload=workload, phase="terminated", size=size, usage=usage, seconds=self._seconds)

@@ -1,21 +1,16 @@
-"""The report, as `report --json` prints it, and the running totals from which it is made."""
-
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
+"""The report, as `report --json` prints it."""
 
 from msgspec import Struct
 
-from sandbox_exporter.analysis.census import Census, Oom, Tally
-from sandbox_exporter.analysis.cpu_sizing import CpuSizing, CpuUse
-from sandbox_exporter.analysis.runs import Run
-from sandbox_exporter.analysis.sizing import MemorySizing, MemoryUse
-from sandbox_exporter.model import Record, Size, Usage
+from sandbox_exporter.analysis.census import Census
+from sandbox_exporter.analysis.clustering import TaskCount
+from sandbox_exporter.analysis.compare import Change
+from sandbox_exporter.analysis.cpu_sizing import CpuSizing
+from sandbox_exporter.analysis.fit import Fit
+from sandbox_exporter.analysis.sizing import MemorySizing
+from sandbox_exporter.analysis.statistics import Percentile
+from sandbox_exporter.analysis.waste import Waste
 from sandbox_exporter.report.recordings import Statistics
-from sandbox_exporter.units import MIB
-
-# Our reasons, in the words of NeMo Gym's outcomes, so that one table counts both.
-_ENDINGS = {None: "running", "Timeout": "timeout", "Terminated": "cancelled", "Failed": "sandbox_error", "Lost": "lost"}
 
 
 class Problem(Struct, frozen=True):
@@ -30,11 +25,13 @@ class Input(Struct, omit_defaults=True):
     entries: int
     statistics: Statistics | None = None  # of snapshots
     error: str | None = None  # why some or all of it is missing
+    baseline: bool = False
 
 
 class Counts(Struct):
     bad_lines: int = 0
     duplicates: int = 0
+    in_baseline: int = 0
     still_running: int = 0
     rollouts_without_sandbox: int = 0
     rollouts_without_result: int = 0  # planned, but in no file, or failed with no word of their sandbox
@@ -47,116 +44,59 @@ class Counts(Struct):
 class Workload(Struct, frozen=True, kw_only=True):
     workload: str
     owner: str
+    container: str | None  # in a pod, where all its runs have the same one
+    helper: bool  # it is one of the other containers of this workload's pods
+    actions: tuple[str, ...] = ()  # what to do, the most pressing first
     runs: int
     endings: dict[str, int]
+    outcomes: dict[str, int]  # the harness's own words
     resources: dict[str, dict[str, str]]  # for a Kubernetes container
     memory: MemorySizing
+    tasks_apart: tuple[TaskCount, ...]  # they keep running out of memory, so `memory` sizes the others
     cpu: CpuSizing
     oom: Census
+    waste: dict[str, Waste]  # of `cpu` and `memory`, where they were requested
+    fit: Fit | None
+    changes: tuple[Change, ...] | None = None  # since the baseline, if that has this workload
+
+
+class Group(Struct, frozen=True, kw_only=True):
+    name: str | None  # null for the runs that have none
+    runs: int
+    ooms: int
+    oom_pct: float | None
+    elsewhere: int  # of the OOMs, those that their own limit did not cause
+    unknown: int  # the other runs whose kills cannot be known
+    need_bytes: dict[str, Percentile]
+    cpu_seconds: float | None  # of them all
+    seconds: float | None
+
+
+class Grouping(Struct, frozen=True):
+    key: str
+    groups: tuple[Group, ...]  # the most OOMs first, and then the most runs
+
+
+class Comparison(Struct, frozen=True, kw_only=True):
+    baseline_runs: int
+    worse: int  # measures of workloads and of tasks
+    better: int
+    only_in_baseline: tuple[str, ...]  # workloads
 
 
 class Report(Struct, frozen=True, kw_only=True):
-    runs: int
+    runs: int  # a pod is one, whatever its helper containers
     endings: dict[str, int]
+    outcomes: dict[str, int]
     oom: Census
-    workloads: tuple[Workload, ...]  # the largest first
-    inputs: tuple[Input, ...]
+    workloads: tuple[Workload, ...]  # the largest first, each followed by its helpers
+    by: Grouping | None = None
+    comparison: Comparison | None = None
+    inputs: tuple[Input, ...] = ()
     counts: Counts
-    problems: tuple[Problem, ...]  # the first few of `counts.bad_lines`
+    problems: tuple[Problem, ...] = ()  # the first few of `counts.bad_lines`
 
 
-class WorkloadKey(NamedTuple):
-    """Two owners may use one name for different work."""
-
-    workload: str
-    owner: str = "default"
-
-
-class Seen(NamedTuple):
-    workload: WorkloadKey
-    ending: str
-    run: Run
-
-
-def ending_of(record: Record, oom: Oom) -> str:
-    if oom != "no":
-        return "suspected_oom" if oom == "suspected" else "oom" if record.reason == "OOMKilled" else "oom_child"
-    if record.reason == "Exited":
-        return "exited" if record.exit_code is None else "failed" if record.exit_code else "completed"
-    return "unknown" if record.reason is None and record.phase == "terminated" else _ENDINGS[record.reason]
-
-
-class _Group:
-    def __init__(self, binding_share: float) -> None:
-        self.endings: Counter[str] = Counter()
-        self.memory, self.cpu, self.tally = MemoryUse(), CpuUse(binding_share), Tally()
-
-    def workload(self, key: WorkloadKey, kill_share: float) -> Workload:
-        memory, cpu = self.memory.sizing(kill_share), self.cpu.sizing()
-        return Workload(
-            workload=key.workload,
-            owner=key.owner,
-            runs=self.endings.total(),
-            endings=_commonest_first(self.endings),
-            resources=_resources(memory, cpu),
-            memory=memory,
-            cpu=cpu,
-            oom=self.tally.census(),
-        )
-
-
-class Totals:
-    def __init__(self, binding_share: float) -> None:
-        self._groups: defaultdict[WorkloadKey, _Group] = defaultdict(lambda: _Group(binding_share))
-        self._tally = Tally()
-
-    def add(self, task: str | None, sandboxes: Sequence[Seen]) -> None:
-        """One rollout's sandboxes, or one run on its own."""
-        ooms: dict[WorkloadKey, list[Oom]] = {}
-        for workload, ending, run in sandboxes:
-            group = self._groups[workload]
-            group.endings[ending] += 1
-            group.memory.add(run)
-            group.cpu.add(run)
-            ooms.setdefault(workload, []).append(run.oom)
-        for workload, found in ooms.items():
-            self._groups[workload].tally.add(task, found)
-        if sandboxes:
-            self._tally.add(task, [each.run.oom for each in sandboxes])
-
-    def add_vanished(self, workload: WorkloadKey) -> None:
-        """A rollout that may have been killed, or may never have run. It is not counted as a run."""
-        if workload in self._groups:
-            self._groups[workload].memory.add(Run("no", Size(), Usage(), vanished=True))
-
-    def report(self, kill_share: float, inputs: list[Input], counts: Counts, problems: list[Problem]) -> Report:
-        workloads = [group.workload(name, kill_share) for name, group in self._groups.items()]
-        endings = sum((group.endings for group in self._groups.values()), Counter[str]())
-        return Report(
-            runs=endings.total(),
-            endings=_commonest_first(endings),
-            oom=workloads[0].oom if len(workloads) == 1 else self._tally.census(),
-            workloads=tuple(sorted(workloads, key=lambda each: (-each.runs, each.workload, each.owner))),
-            inputs=tuple(inputs),
-            counts=counts,
-            problems=tuple(problems),
-        )
-
-
-def _commonest_first(counts: Counter[str]) -> dict[str, int]:
-    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
-
-
-def _resources(memory: MemorySizing, cpu: CpuSizing) -> dict[str, dict[str, str]]:
-    """Only the numbers that the runs support."""
-    block: dict[str, dict[str, str]] = {}
-    for section, cores, size in (
-        ("requests", cpu.request_cores, memory.request_bytes),
-        ("limits", cpu.limit_cores, memory.limit_bytes),
-    ):
-        if cores:
-            block.setdefault(section, {})["cpu"] = f"{cores * 1000:.0f}m" if cores % 1 else f"{cores:.0f}"
-        if size:
-            mib = size // MIB
-            block.setdefault(section, {})["memory"] = f"{mib}Mi" if mib % 1024 else f"{mib // 1024}Gi"
-    return block
+def title(workload: str, owner: str, container: str | None = None) -> str:
+    details = [f"owner {owner}"] * (owner != "default") + [f"container {container}"] * bool(container)
+    return f"{workload} ({', '.join(details)})" if details else workload

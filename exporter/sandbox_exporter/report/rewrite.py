@@ -7,14 +7,14 @@ from functools import partial
 
 from isal import igzip
 
+from sandbox_exporter.analysis.excerpt import Excerpt
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.model import Record
 from sandbox_exporter.report import rollouts
 from sandbox_exporter.report.entries import Parser
 from sandbox_exporter.report.rollouts import Rollout
 from sandbox_exporter.store import jsonl
 
-RecordOf = Callable[[str | None, str | None], Record | None]  # from a sandbox id and a task
+RecordOf = Callable[[str | None, str | None], Excerpt | None]  # from a sandbox id and a task
 
 
 def destinations(paths: Sequence[str], out: str) -> dict[str, str]:

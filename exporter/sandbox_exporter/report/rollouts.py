@@ -12,9 +12,9 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
-from sandbox_exporter.analysis.census import Oom
-from sandbox_exporter.analysis.runs import Run
-from sandbox_exporter.model import SIGKILL_EXIT_CODE, Record, Size, Usage
+from sandbox_exporter.analysis.endings import Oom
+from sandbox_exporter.analysis.excerpt import Excerpt, UsageExcerpt
+from sandbox_exporter.model import SIGKILL_EXIT_CODE
 from sandbox_exporter.units import MIB
 
 Amount = Annotated[float, Meta(ge=0, le=1e12)]
@@ -53,11 +53,13 @@ class Observation(Struct, frozen=True, gc=False):
         unreachable = "sandboxbackendunreachable" in (self.error_type or "").lower()
         return "suspected" if unreachable or self.exit_code in _MAY_BE_SIGKILL else "no"
 
-    def run(self, oom: Oom) -> Run:
+    def excerpt(self, workload: str, owner: str, task: str | None) -> Excerpt:
         peak = None if self.peak_memory_mib is None else round(self.peak_memory_mib * MIB)
         sampled = bool(re.search("lower.bound|sampl|poll", str(self.resource_usage_source), re.IGNORECASE))
-        usage = Usage(cpu_seconds=self.cpu_time_s, memory_peak_bytes=peak, memory_peak_sampled=sampled)
-        return Run(oom, Size(), usage, self.wall_time_s)
+        usage = UsageExcerpt(cpu_seconds=self.cpu_time_s, memory_peak_bytes=peak, memory_peak_sampled=sampled)
+        return Excerpt(
+            id="", owner=owner, workload=workload, task=task, phase="terminated", usage=usage, seconds=self.wall_time_s
+        )
 
 
 class _Observations(Struct, gc=False):
@@ -124,7 +126,7 @@ def existing_plan(path: str) -> str | None:
     return next(filter(os.path.isfile, (plan, f"{plan}.gz")), None)
 
 
-def filled(line: memoryview, record_of: Callable[[str], Record | None]) -> bytes | None:
+def filled(line: memoryview, record_of: Callable[[str], Excerpt | None]) -> bytes | None:
     """A good rollout line, with the usage that it lacked; None if it gains nothing. The harness's own values stay."""
     row = json.loads(str(line, "utf-8-sig"))
     changed = False
@@ -140,7 +142,7 @@ def filled(line: memoryview, record_of: Callable[[str], Record | None]) -> bytes
     return json.dumps(row, separators=(",", ":")).encode() + b"\n" if changed else None
 
 
-def _source(record: Record) -> str:
+def _source(record: Excerpt) -> str:
     usage = record.usage
     whole = (
         usage.exact and not (usage.memory_peak_sampled or usage.memory_swap_peak_bytes) and record.phase == "terminated"
