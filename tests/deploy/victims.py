@@ -23,8 +23,8 @@ def check_rights(kernel_log):
     assert status["Seccomp"] == "2"
 
 
-def check_victim(get_record, get_metrics, kernel_log):
-    """Of a sandbox that ran SCRIPT under LIMIT."""
+def check_victim(get_record, get_metrics, kernel_log, *, nested=False):
+    """Of a sandbox that ran SCRIPT under LIMIT. `nested` is for a machine that is itself in a PID namespace."""
 
     def named():
         record = get_record()
@@ -36,7 +36,7 @@ def check_victim(get_record, get_metrics, kernel_log):
     print(f"kernel log: {kernel_log}; victim: {process}")
     assert LIMIT / 4 < process["memory_bytes"] <= LIMIT
     scrape = Scrape(get_metrics())
-    assert scrape.value("sandbox_exporter_sees_processes") == 1
+    assert nested or scrape.value("sandbox_exporter_sees_processes") == 1
     assert scrape.value("sandbox_exporter_reads_kernel_log") == kernel_log
 
 

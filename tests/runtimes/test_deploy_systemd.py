@@ -83,4 +83,4 @@ def test_the_unit_names_the_victim_of_a_containers_oom(units, there, kernel_log)
 
     eventually(lambda: record()["reason"] == "OOMKilled", 90)
     assert "\nsandbox_exporter_records_writable 1" in metrics()
-    victims.check_victim(record, metrics, kernel_log)
+    victims.check_victim(record, metrics, kernel_log, nested=True)
