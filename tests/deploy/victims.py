@@ -7,9 +7,9 @@ from tools.waiting import eventually
 
 CAP_SYSLOG = 1 << 34
 LIMIT = 64 << 20
-# `sort` holds 8 MB, and is the largest process until `tail` has grown past it.
+# `dd` holds 8 MiB, and is the largest process until `tail` has grown past it.
 SCRIPT = (
-    "(head -c 8000000 /dev/zero; sleep 60) | {bin}/sort >/dev/null 2>&1 & sleep 3; "
+    "{bin}/dd if=/dev/zero bs=8M count=1 | sleep 60 & sleep 3; "
     "while head -c 2000000 /dev/zero; do sleep 0.15; done | {bin}/tail"
 )
 

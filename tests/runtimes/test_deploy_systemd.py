@@ -48,7 +48,7 @@ def there(units, tmp_path_factory):
     (units / shipped.UNIT.name).write_text(shipped.UNIT.read_text() + extra)
     (units / "sysinit.target").write_text("[Unit]\nDefaultDependencies=no\n")
     (units / "exporter.log").touch()
-    for applet in ("sort", "tail"):
+    for applet in ("dd", "tail"):
         (units / applet).symlink_to(staged("busybox"))
     with systemd.running(units) as prefix:
         yield prefix
