@@ -13,7 +13,7 @@ extraManifests:
   - apiVersion: v1
     kind: ConfigMap
     metadata: {name: "{{ .Release.Name }}-extra", labels: {team: platform, cost: "7"}}
-select: {namespaces: [a, b], labels: {sandbox: true}, containers: [main]}
+select: {namespaces: [a, b], labels: {sandbox: true}, containers: [main], systemPods: true}
 kernelLog: {enabled: true}
 extraArgs: [--state-dir=/state/other]
 extraEnv: [{name: TZ, value: UTC}]

@@ -28,6 +28,7 @@ def test_the_pod_takes_its_values(objects):
     assert spec["updateStrategy"] == {"type": "OnDelete"}
     assert container["image"] == f"images.example/sandbox-exporter:1@sha256:{'0123456789abcdef' * 4}"
     assert {each["name"] for each in pod["imagePullSecrets"]} == {"first", "second", "third"}
+    assert "--include-system-pods" in container["args"]
     assert {"name": "TZ", "value": "UTC"} in container["env"]
     assert {"name": "scratch", "mountPath": "/scratch"} in container["volumeMounts"]
     assert {"name": "scratch", "emptyDir": {}} in pod["volumes"]

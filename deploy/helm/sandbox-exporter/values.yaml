@@ -21,11 +21,13 @@ commonLabels: {}
 # More objects to install, each as a mapping or as text. They are templates.
 extraManifests: []
 
-# Which containers are sandboxes. Empty: all of them.
+# Which containers are sandboxes. Empty: all but those of system pods.
 select:
   namespaces: []
   labels: {}
   containers: []
+  # Also the pods of kube-system, of DaemonSets and of a critical priority.
+  systemPods: false
 
 # Lets the exporter see the node's processes, so that it can name the one that was killed.
 hostPID: true

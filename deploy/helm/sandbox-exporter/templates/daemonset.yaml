@@ -69,6 +69,9 @@ spec:
             {{- range .Values.select.containers }}
             - {{ printf "--container=%s" . | quote }}
             {{- end }}
+            {{- if .Values.select.systemPods }}
+            - --include-system-pods
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
