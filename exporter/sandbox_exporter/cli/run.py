@@ -21,6 +21,7 @@ EXAMPLE = "sandbox-exporter run --cpu 2 --memory 4Gi --timeout 10m --workload sw
 _LEAST_CORES, _MOST_CORES = 0.01, 100_000
 _MOST_PIDS = 1 << 22
 _LONGEST_NAME = 253
+_MOST_LABELS = 64
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,9 +32,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--pids", metavar="N", type=options.quantity(_pids), help="limit on processes and threads")
     add("--timeout", metavar="DURATION", type=options.quantity(parse_duration), help="hard time limit, as in 10m")
     add("-e", "--env", metavar="NAME=VALUE", action="append", default=[], help="a variable; repeatable")
+    add("--id", type=options.quantity(_id), help="its id, which no live run may have (default: a new one)")
     add("--owner", metavar="NAME", type=options.quantity(_name), default="default", help="whose quota it counts for")
     add("--workload", metavar="NAME", type=options.quantity(_name), default="default", help="what it is sized with")
     add("--task", metavar="ID", type=options.quantity(_name), help="for the OOM census")
+    add("--label", metavar="KEY=VALUE", type=options.quantity(_label), action="append", default=[], help="repeatable")
     add("--record", metavar="FILE", help="append the record to this file, as one JSON line")
     add("-d", "--detach", action="store_true", help="print the id once it runs, and leave it running")
     add("-q", "--quiet", action="store_true", help="print no summary")
@@ -69,6 +72,19 @@ def _name(text: str) -> str:
     return from_path(text.strip())
 
 
+def _id(text: str) -> str:
+    if not (name := _name(text)).isprintable() or name in (".", ".."):
+        raise ValueError("give printable characters, and more than dots")
+    return name
+
+
+def _label(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (equals and 0 < len(key.strip()) <= _LONGEST_NAME and len(value) <= _LONGEST_NAME):
+        raise ValueError(f"write it like team=ml, with up to {_LONGEST_NAME} characters on each side")
+    return from_path(key.strip()), from_path(value)
+
+
 def _variables(settings: list[str]) -> dict[str, str]:
     """No message repeats a setting, because a value may have been typed where the name belongs."""
     variables = {}
@@ -87,11 +103,20 @@ def _job(args: argparse.Namespace) -> Job:
     command = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not command or not command[0]:
         raise UserError("there is no command to run; give it after --, as in `sandbox-exporter run -- make test`")
+    if len(labels := dict(args.label)) > _MOST_LABELS:
+        raise UserError(f"a run can have {_MOST_LABELS} labels at most; give fewer")
+    name = new_id()
     identity = Identity(
-        id=new_id(), owner=args.owner, workload=args.workload, task=args.task, origin=Origin(runtime=RUNTIME)
+        id=args.id or name,
+        owner=args.owner,
+        workload=args.workload,
+        task=args.task,
+        origin=Origin(runtime=RUNTIME),
+        labels=labels,
     )
     return Job(
         command,
+        name,
         identity,
         Size(cpu=args.cpu, memory_bytes=args.memory, pids=args.pids),
         args.timeout,
@@ -104,7 +129,7 @@ def _job(args: argparse.Namespace) -> Job:
     )
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace, on_record: Callable[[Record], None] = lambda _: None) -> int:
     if sys.platform != "linux":
         raise UserError("`run` needs Linux; run it inside the container or virtual machine")
     job, config = _job(args), options.config(args)
@@ -126,6 +151,7 @@ def run(args: argparse.Namespace) -> int:
         on_start = lambda: _let_go(start)  # noqa: E731
 
     result = supervise(job, config, args.state_dir, on_start=on_start)
+    on_record(result.record)
     for problem in result.problems:
         _say(problem)
     if result.record.reason == "Failed":
@@ -167,12 +193,16 @@ def _summarise(record: Record) -> None:
     """Not through `terminal`: importing rich would take longer than all the rest of a short run."""
     usage, limit = record.usage, record.size.memory_bytes
     assert record.reason and record.lifetime is not None
-    parts = [f"{record.id} {outcome(record.reason, record.exit_code)} after {format_duration(record.lifetime)}"]
+    ending = outcome(record.reason, record.exit_code) + (f" ({record.cause})" if record.cause else "")
+    parts = [f"{record.id} {ending} after {format_duration(record.lifetime)}"]
     if usage.cpu_seconds is not None:
         parts.append(f"CPU {format_duration(usage.cpu_seconds)}")
     if usage.memory_peak_bytes is not None:
         peak = f"{'sampled peak' if usage.memory_peak_sampled else 'peak'} {format_size(usage.memory_peak_bytes)}"
         parts.append(f"{peak} of {format_size(limit)}" if limit else peak)
+    if victim := next((kill.process for kill in reversed(record.kills) if kill.process), None):
+        size = "" if victim.memory_bytes is None else f" at {format_size(victim.memory_bytes)}"
+        parts.append(f"{victim.name} was {'' if victim.certain else 'probably '}killed{size}")
     _say(", ".join(parts))
     for finding in record.findings:
         if finding.severity != "info":

@@ -1,16 +1,20 @@
 """A live run's folder, `runs/ID` in the state folder: how other processes see it and stop it.
 
-Nothing here is a process id, so none can be reused, and it all works from another PID namespace.
+Nothing here is a process id, so none can be reused, and it all works from another PID namespace. A caller may use
+an id of its own again, so such a run's folder has a new name too, and a link leads there from the id while it lives.
 """
 
 import contextlib
+import fcntl
 import os
 import re
 import zlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
 
+from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import Record, Sample
 from sandbox_exporter.model.evidence import KillSeen
 from sandbox_exporter.model.sample import by_name, from_names
@@ -90,6 +94,20 @@ class Runs:
         except FileNotFoundError:
             return []
 
+    def link_of(self, sandbox_id: str) -> str:
+        if _ID.fullmatch(sandbox_id):
+            return os.path.join(self.path, f"id-{sandbox_id}")
+        import hashlib  # slow to import, and only a chosen id needs it
+
+        return os.path.join(self.path, f"id-{hashlib.sha256(os.fsencode(sandbox_id)).hexdigest()[:32]}")
+
+    def folder_name(self, sandbox_id: str) -> str:
+        """A chosen id that no live run has leads to no folder."""
+        try:
+            return os.path.basename(os.readlink(self.link_of(sandbox_id)))
+        except OSError:
+            return sandbox_id if _ID.fullmatch(sandbox_id) else "none"
+
     def signal_change(self, *, deleted: bool = False) -> None:
         """Tells any `serve` that a run's record has changed, or that some record has gone."""
         with contextlib.suppress(OSError):
@@ -106,16 +124,42 @@ class Runs:
 
 class RunFolder:
     def __init__(self, runs: Runs, sandbox_id: str) -> None:
-        self.id = sandbox_id  # also the name of its lease
-        self.path = os.path.join(runs.path, sandbox_id)
+        """For a run's id, or the name of its folder."""
+        self.id = runs.folder_name(sandbox_id)  # also the name of its lease
+        self.path = os.path.join(runs.path, self.id)
+        self._runs = runs
+        self._claim = f"{self.path}/claim"
         self.output = f"{self.path}/output"
         self.cgroup_link = f"{self.path}/cgroup"
         self._progress = f"{self.path}/progress"
         self._stop = f"{self.path}/terminate"
-        self._state_dir = runs.state_dir
 
     def is_supervised(self) -> bool:
-        return is_held(self._state_dir, self.id)
+        return is_held(self._runs.state_dir, self.id)
+
+    def claim(self, sandbox_id: str, uid: str) -> None:
+        """Makes a chosen id lead here. A state folder that takes no writes is reported elsewhere."""
+        link = self._runs.link_of(sandbox_id)
+        with contextlib.suppress(OSError), self._links_locked():
+            if RunFolder(self._runs, sandbox_id).is_supervised():
+                raise UserError(f"a live run already has the id {sandbox_id}; give another --id, or wait for its end")
+            os.symlink(f"{uid}/{os.path.basename(link)}", self._claim)
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(link)
+            os.symlink(self.id, link)
+
+    def claimed_uid(self) -> str | None:
+        """That of its record, where its id was chosen."""
+        try:
+            return os.path.dirname(os.readlink(self._claim))
+        except OSError:
+            return None
+
+    @contextlib.contextmanager
+    def _links_locked(self) -> Iterator[None]:
+        with open(os.path.join(self._runs.path, "ids"), "ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
 
     def publish(self, progress: Progress) -> None:
         """In place, under a checksum: replacing a file would make ext4 write it to the disk each time."""
@@ -156,7 +200,12 @@ class RunFolder:
         return os.path.exists(self._stop)
 
     def remove(self) -> None:
-        for path in (self.output, self.cgroup_link, self._progress, self._stop):
+        with contextlib.suppress(OSError):
+            link = os.path.join(self._runs.path, os.path.basename(os.readlink(self._claim)))
+            with self._links_locked():
+                if os.readlink(link) == self.id:
+                    os.unlink(link)
+        for path in (self.output, self.cgroup_link, self._progress, self._stop, self._claim):
             with contextlib.suppress(OSError):
                 os.unlink(path)
         with contextlib.suppress(OSError):  # a late request to stop leaves it for the next sweep

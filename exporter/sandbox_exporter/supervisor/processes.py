@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable
 from sandbox_exporter.sources.files import read_optional
 
 ID_VARIABLE = "SANDBOX_RUN_ID"
+NAME_VARIABLE = "SANDBOX_RUN_NAME"  # no other run ever has it, even where the caller chose the id
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _FAULTS, _CHILDRENS_FAULTS, _IGNORED_SIGNALS = 7, 8, 30  # places in /proc/PID/stat, after the name
 _STRAY_ROUNDS = 20  # they may fork while we look
@@ -89,15 +90,16 @@ def end_children(*, spare: Collection[int] = ()) -> int:
     return len(children)
 
 
-def end_strays(sandbox_id: str) -> None:
-    """Kills what is left of a run that has lost both its reaper and its supervisor. Only its id still marks it."""
+def end_strays(name: str) -> None:
+    """Kills what is left of a run that has lost both its reaper and its supervisor. Only its name still marks it."""
     import psutil
 
     for _ in range(_STRAY_ROUNDS):
         found = False
         for pid in set(psutil.pids()) - {os.getpid()}:
             with contextlib.suppress(psutil.Error, OSError):
-                if (process := psutil.Process(pid)).environ().get(ID_VARIABLE) == sandbox_id:
+                environ = (process := psutil.Process(pid)).environ()
+                if environ.get(NAME_VARIABLE, environ.get(ID_VARIABLE)) == name:
                     process.kill()
                     found = True
         if not found:

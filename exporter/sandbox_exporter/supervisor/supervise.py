@@ -25,7 +25,7 @@ from sandbox_exporter.supervisor import cgroup
 from sandbox_exporter.supervisor.backend import OwnCgroup, choose_backend, inodes_from
 from sandbox_exporter.supervisor.folder import Progress, RunFolder, Runs
 from sandbox_exporter.supervisor.process_tree import ProcessTree
-from sandbox_exporter.supervisor.processes import ID_VARIABLE, next_signal
+from sandbox_exporter.supervisor.processes import ID_VARIABLE, NAME_VARIABLE, next_signal
 from sandbox_exporter.supervisor.reaper import FORWARDED, Launch, Outcome, Reaper
 from sandbox_exporter.supervisor.record_file import RecordFile
 from sandbox_exporter.supervisor.run_store import RunStore
@@ -41,6 +41,7 @@ _SI_KERNEL = 0x80
 
 class Job(NamedTuple):
     command: Sequence[str]
+    name: str  # of its folder and its cgroup; also its id, unless the caller chose that
     identity: Identity
     size: Size
     timeout: float | None
@@ -67,11 +68,14 @@ def supervise(job: Job, config: Config, state_dir: str, *, on_start: Callable[[]
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, heeded)
     with contextlib.ExitStack() as stack:
         stack.callback(_unblock, heeded, mask)
-        run_store = stack.enter_context(contextlib.closing(RunStore(state_dir, job.identity.id, config)))
-        record_file = RecordFile(job.record_file, RunFolder(Runs(state_dir), job.identity.id))
+        run_store = stack.enter_context(contextlib.closing(RunStore(state_dir, job.name, config)))
+        folder, uid = RunFolder(Runs(state_dir), job.name), new_uid()
+        if job.identity.id != job.name:
+            folder.claim(job.identity.id, uid)
+        record_file = RecordFile(job.record_file, folder)
         stack.callback(record_file.close)
         with contextlib.ExitStack() as cgroups:
-            run = _Run(job, config, run_store, record_file, cgroups)
+            run = _Run(job, uid, config, run_store, record_file, cgroups)
             run_store.admit(run.progress(starting=True), needs_record=job.detached)
             try:
                 streams = stack.enter_context(contextlib.closing(Streams(detached=job.detached)))
@@ -116,16 +120,22 @@ class _Run:
     _follower: SoleFollower
 
     def __init__(
-        self, job: Job, config: Config, run_store: RunStore, record_file: RecordFile, stack: contextlib.ExitStack
+        self,
+        job: Job,
+        uid: str,
+        config: Config,
+        run_store: RunStore,
+        record_file: RecordFile,
+        stack: contextlib.ExitStack,
     ) -> None:
         self._job = job
         self._config = config
         self._run_store = run_store
         self._record_file = record_file
-        self._uid = new_uid()
+        self._uid = uid
         self._received: set[int] = set()
         self._saw_interrupt = False
-        self._backend = choose_backend(job.identity.id, run_store.cgroup_name, job.size, use_cgroup=job.use_cgroup)
+        self._backend = choose_backend(job.name, run_store.cgroup_name, job.size, use_cgroup=job.use_cgroup)
         self._cgroup = self._backend.path if isinstance(self._backend, OwnCgroup) else None
         if self._cgroup:
             stack.callback(cgroup.remove, self._cgroup)
@@ -242,7 +252,7 @@ class _Run:
         given = {name: value for name, _, value in settings if name} or os.environ
         ours = (credentials.READ_TOKEN, credentials.ADMIN_TOKEN, credentials.EXECD_TOKEN)
         environ = {name: value for name, value in given.items() if name.removesuffix("_FILE") not in ours}
-        environ |= {**self._job.variables, ID_VARIABLE: self._job.identity.id}
+        environ |= {**self._job.variables, ID_VARIABLE: self._job.identity.id, NAME_VARIABLE: self._job.name}
         cores = min(self._first.cpu_capacity or host_cpus(), len(os.sched_getaffinity(0)))
         if self._job.caps_threads and needs_caps(self._first, cores, host_cpus()):
             environ |= thread_caps(cores, environ)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import time
 
+from sandbox_exporter.model import Record
 from sandbox_exporter.store.base import Entry
 from sandbox_exporter.store.leases import as_lost
 from sandbox_exporter.store.sqlite import SqliteStore
@@ -21,9 +22,13 @@ def sweep(database: SqliteStore, runs: Runs) -> None:
         _end_processes(runs, folder)
         with database.transaction():
             _keep_remains(database, folder)
-        append_for_abandoned(folder, database.newest(folder.id))
+        append_for_abandoned(folder, _stored(database, folder))
         folder.remove()
         runs.signal_change()
+
+
+def _stored(database: SqliteStore, folder: RunFolder) -> Record | None:
+    return database.get(uid) if (uid := folder.claimed_uid()) else database.newest(folder.id)
 
 
 def _end_processes(runs: Runs, folder: RunFolder) -> None:
@@ -38,7 +43,7 @@ def _end_processes(runs: Runs, folder: RunFolder) -> None:
 
 
 def _keep_remains(database: SqliteStore, folder: RunFolder) -> None:
-    stored = database.newest(folder.id)
+    stored = _stored(database, folder)
     if stored is None or stored.reason not in (None, "Lost"):
         return
     if progress := folder.progress():
