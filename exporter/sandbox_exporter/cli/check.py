@@ -13,7 +13,9 @@ EXAMPLE = "sandbox-exporter check --fail-on warning"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_one_sandbox(parser)
+    options.add_one_sandbox(parser).add_argument(
+        "--from-probe", metavar="FILE", help="read what the script of `probe` printed; - is standard input"
+    )
     options.add_config(parser)
     parser.add_argument("--json", action="store_true", help="print the record")
     parser.add_argument(
@@ -27,7 +29,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    record, sample = check(locate(args.cgroupfs, args.procfs, args.cgroup, args.pid), options.config(args))
+    if args.from_probe is None:
+        record, sample = check(locate(args.cgroupfs, args.procfs, args.cgroup, args.pid), options.config(args))
+    else:
+        from sandbox_exporter.probe.sandbox import check_file
+
+        record, sample = check_file(args.from_probe, options.config(args))
     if args.json:
         print_json(record)
     else:
