@@ -5,8 +5,8 @@ import os
 import urllib.error
 import urllib.parse
 import urllib.request
-from collections.abc import Iterator, Mapping
-from functools import partial
+from collections.abc import Generator, Iterator, Mapping
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -19,8 +19,9 @@ from sandbox_exporter.tls import verifying_context
 
 T = TypeVar("T")
 
-_MAX_LINE_BYTES = 1 << 20
-_MAX_BODY_BYTES = 256 << 20
+MAX_LINE_BYTES = 1 << 20
+MAX_BODY_BYTES = 256 << 20
+MAX_REFUSAL_BYTES = 4096
 
 
 class Unreachable(UserError):
@@ -44,9 +45,13 @@ def sandbox_path(sandbox_id: str, tail: str = "") -> str:
     return f"/v1/sandboxes/{urllib.parse.quote(sandbox_id, safe='', errors='replace')}{tail}"
 
 
-class Client:
-    def __init__(self, url: str, *, admin: bool = False, environ: Mapping[str, str] = os.environ) -> None:
-        """The admin token is sent only where it is needed, or is the only one."""
+class Server:
+    """Where requests go, with which credential, and what the answers mean. It opens no connection itself."""
+
+    def __init__(
+        self, url: str, *, admin: bool = False, token: str | None = None, environ: Mapping[str, str] = os.environ
+    ) -> None:
+        """With no `token`, the admin token is sent only where it is needed, or is the only one."""
         try:
             parts = urllib.parse.urlsplit(url if "://" in url else f"http://{url}")
             valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -58,31 +63,69 @@ class Client:
         names = [credentials.READ_TOKEN, credentials.ADMIN_TOKEN, credentials.EXECD_TOKEN]
         self._needed = credentials.ADMIN_TOKEN if admin else credentials.READ_TOKEN
         self._token = partial(credentials.first_token, environ, [self._needed, *names])  # its file may be replaced
+        if token is not None:
+            self._needed, self._token = "the token", partial(credentials.token, {"the token": token}, "the token")
         # A proxy would get the token, and could not reach our loopback anyway.
-        proxies = urllib.request.ProxyHandler({} if is_loopback(parts.hostname or "") else None)
-        tls = urllib.request.HTTPSHandler(context=verifying_context() if parts.scheme == "https" else None)
-        self._opener = urllib.request.build_opener(_NoRedirects, proxies, tls)
+        is_direct = is_loopback(parts.hostname or "") or urllib.request.proxy_bypass(parts.netloc)
+        self.proxy = None if is_direct else urllib.request.getproxies().get(parts.scheme)
+        self.tls = verifying_context() if parts.scheme == "https" else None
 
-    def open(
-        self, path: str, *, method: str = "GET", body: object = None, timeout: float | None = 30
-    ) -> http.client.HTTPResponse:
-        data = None if body is None else msgspec.json.encode(body)
+    def headers(self) -> dict[str, str]:
         headers = {"Accept": "application/json, text/event-stream", "Content-Type": "application/json"}
         if token := self._token():
             headers |= {"Authorization": f"Bearer {token}", "X-EXECD-ACCESS-TOKEN": token}
+        return headers
+
+    def decode(self, body: bytes, shape: type[T]) -> T:
+        try:
+            return msgspec.json.decode(body or b"null", type=shape)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise UserError(f"{self.url} does not answer as an exporter does ({error}); check the URL") from error
+
+    def unreachable(self, error: Exception) -> Unreachable:
+        cause = getattr(error, "reason", error)
+        said = getattr(cause, "strerror", None) or str(cause) or "timed out"
+        return Unreachable(f"cannot reach {self.url}: {said}; is `serve` running?")
+
+    def refused(self, status: int, body: bytes) -> Refused:
+        try:
+            answer = msgspec.json.decode(body, type=dict[str, Any])
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            answer = {}
+        said = answer.get("error") or answer.get("message") or "check the URL"
+        return Refused(f"{self.url} answered {status}: {said}" + f"; set {self._needed}" * (status == 401), status)
+
+
+class Client(Server):
+    @cached_property
+    def _opener(self) -> urllib.request.OpenerDirector:
+        proxies = urllib.request.ProxyHandler(None if self.proxy else {})
+        return urllib.request.build_opener(_NoRedirects, proxies, urllib.request.HTTPSHandler(context=self.tls))
+
+    def open(
+        self,
+        path: str,
+        *,
+        method: str = "GET",
+        body: object = None,
+        timeout: float | None = 30,
+        headers: Mapping[str, str] | None = None,
+    ) -> http.client.HTTPResponse:
+        data = None if body is None else msgspec.json.encode(body)
+        headers = {**self.headers(), **(headers or {})}
         try:
             request = urllib.request.Request(self.url + path, data, headers, method=method)
             response: http.client.HTTPResponse = self._opener.open(request, timeout=timeout)
         except urllib.error.HTTPError as error:
             with error:
-                raise Refused(self._explain(error.code, error.read(4096)), error.code) from error
+                raise self.refused(error.code, self.read(error, MAX_REFUSAL_BYTES)) from error
         except (OSError, http.client.HTTPException, ValueError) as error:
-            raise self._unreachable(error) from error
+            raise self.unreachable(error) from error
         return response
 
     def request(self, path: str, shape: type[T], *, method: str = "GET", body: object = None) -> T:
         with self.open(path, method=method, body=body) as response:
-            return self._decode(response, shape)
+            return self.decode(self.read(response), shape)
 
     def get(self, path: str) -> Any:
         return self.request(path, object)
@@ -92,36 +135,24 @@ class Client:
         query = {"limit": "200"} | {name: value for name, value in filters.items() if value}
         while True:
             with self.open(f"/v1/sandboxes?{urllib.parse.urlencode(query, errors='replace')}") as response:
-                page, cursor = self._decode(response, list[Record]), response.headers.get("X-Next-Cursor")
+                page, cursor = self.decode(self.read(response), list[Record]), response.headers.get("X-Next-Cursor")
             yield from page
             if not cursor or cursor == query.get("cursor"):
                 return
             query["cursor"] = cursor
 
-    def stream(self, path: str, *, timeout: float | None = 30) -> Iterator[bytes]:
+    def stream(
+        self, path: str, *, timeout: float | None = 30, headers: Mapping[str, str] | None = None
+    ) -> Generator[bytes, None, None]:
         """Lines as they come, with their endings."""
-        with self.open(path, timeout=timeout) as response:
+        with self.open(path, timeout=timeout, headers=headers) as response:
             try:
-                yield from iter(lambda: response.readline(_MAX_LINE_BYTES), b"")
+                yield from iter(lambda: response.readline(MAX_LINE_BYTES), b"")
             except (OSError, http.client.HTTPException) as error:
-                raise self._unreachable(error) from error
+                raise self.unreachable(error) from error
 
-    def _decode(self, response: http.client.HTTPResponse, shape: type[T]) -> T:
+    def read(self, response: http.client.HTTPResponse | urllib.error.HTTPError, most: int = MAX_BODY_BYTES) -> bytes:
         try:
-            return msgspec.json.decode(response.read(_MAX_BODY_BYTES) or b"null", type=shape)
+            return response.read(most)
         except (OSError, http.client.HTTPException) as error:
-            raise self._unreachable(error) from error
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise UserError(f"{self.url} does not answer as an exporter does ({error}); check the URL") from error
-
-    def _unreachable(self, error: Exception) -> Unreachable:
-        cause = getattr(error, "reason", error)
-        return Unreachable(f"cannot reach {self.url}: {getattr(cause, 'strerror', None) or cause}; is `serve` running?")
-
-    def _explain(self, status: int, body: bytes) -> str:
-        try:
-            answer = msgspec.json.decode(body, type=dict[str, Any])
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            answer = {}
-        said = answer.get("error") or answer.get("message") or "check the URL"
-        return f"{self.url} answered {status}: {said}" + (f"; set {self._needed}" if status == 401 else "")
+            raise self.unreachable(error) from error

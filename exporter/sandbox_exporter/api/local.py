@@ -1,9 +1,8 @@
 """For harnesses: read the sandbox that this process is in, and measure a block of code in it."""
 
-import contextlib
 import threading
 import time
-from collections.abc import Iterator
+from functools import partial
 
 from sandbox_exporter import follower
 from sandbox_exporter.analysis.kills import CHECK_SECONDS
@@ -13,8 +12,6 @@ from sandbox_exporter.errors import UserError
 from sandbox_exporter.follower import SoleFollower
 from sandbox_exporter.model import Finding, Record, Snapshot, Usage
 from sandbox_exporter.sources.locate import Target, locate
-
-__all__ = ["Measurement", "UserError", "check", "measure", "snapshot"]
 
 _SURVIVAL_SECONDS = 6
 
@@ -75,7 +72,6 @@ class Measurement:
 
     def _finish(self) -> None:
         """A kill in the block's last moment is followed until it is known whether the sandbox outlived it."""
-        self._take_reading()
         deadline = time.monotonic() + _SURVIVAL_SECONDS
         while self._follower.awaits_survival and not self._has_ended() and time.monotonic() < deadline:
             time.sleep(CHECK_SECONDS)
@@ -88,31 +84,53 @@ class Measurement:
         return self._is_gone or self._follower.has_emptied
 
 
-@contextlib.contextmanager
-def measure(
-    *,
-    interval: float = 0.1,
-    cgroup: str | None = None,
-    cgroupfs: str | None = None,
-    thresholds: Thresholds | None = None,
-) -> Iterator[Measurement]:
-    """Reads the sandbox before and after a `with` block, and from a thread every `interval` seconds in between."""
-    _require_positive(interval)
-    measurement = Measurement(locate(cgroupfs, cgroup=cgroup), thresholds or Thresholds())
-    done = threading.Event()
+class measure:  # named as a function, like the standard library's context managers
+    """Reads the sandbox before and after a block, and from a thread every `interval` seconds in between.
 
-    def keep_reading() -> None:
-        while not done.wait(interval):
-            measurement._take_reading()
+    Use it with `with` or `async with`.
+    """
 
-    thread = threading.Thread(target=keep_reading, name="sandbox-exporter", daemon=True)
-    thread.start()
-    try:
-        yield measurement
-    finally:
-        done.set()
-        thread.join()
-        measurement._finish()
+    def __init__(
+        self,
+        *,
+        interval: float = 0.1,
+        cgroup: str | None = None,
+        cgroupfs: str | None = None,
+        thresholds: Thresholds | None = None,
+    ) -> None:
+        _require_positive(interval)
+        self._interval = interval
+        self._locate = partial(locate, cgroupfs, cgroup=cgroup)
+        self._thresholds = thresholds or Thresholds()
+
+    def __enter__(self) -> Measurement:
+        self._measurement = Measurement(self._locate(), self._thresholds)
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._keep_reading, name="sandbox-exporter", daemon=True)
+        self._thread.start()
+        return self._measurement
+
+    def __exit__(self, *_: object) -> None:
+        self._stop_reading()
+        self._measurement._finish()
+
+    async def __aenter__(self) -> Measurement:
+        return self.__enter__()
+
+    async def __aexit__(self, *_: object) -> None:
+        import asyncio  # slow to import, and the caller already has
+
+        self._stop_reading()
+        await asyncio.to_thread(self._measurement._finish)  # it may follow a kill for seconds
+
+    def _keep_reading(self) -> None:
+        while not self._done.wait(self._interval):
+            self._measurement._take_reading()
+
+    def _stop_reading(self) -> None:
+        self._done.set()
+        self._thread.join()
+        self._measurement._take_reading()
 
 
 def _require_positive(interval: float) -> None:
