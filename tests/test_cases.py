@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import pytest
 
+from sandbox_exporter.sources.procfs import host_memory
 from tests.support.exporter import Exporter, cli
-from tests.support.tree import MIB, Tree, cpu_stat, keyed, memory, memory_events, memory_stat
+from tests.support.tree import MIB, Tree, cpu_stat, keyed, memory, memory_events, memory_stat, pressure
 
 GIB = 1024 * MIB
 
@@ -19,6 +20,7 @@ class Case(NamedTuple):
     findings: list | None = None
 
 
+TIED = {"cpu.max": "100000 100000", "cpu.stat": cpu_stat(10, throttled=30, periods=100, throttled_periods=100)}
 CASES = {
     "the limits are the sandbox's, not the host's (giampaolo/psutil#2100)": Case(
         "box",
@@ -106,6 +108,75 @@ CASES = {
         },
         {"io_read_bytes_total": 12288, "io_written_bytes_total": 512},
     ),
+    "the pod and its container have the same quota, and the pod's ran out first": Case(
+        "pod/box",
+        {
+            "pod": TIED,
+            "pod/box": TIED | {"cpu.stat": cpu_stat(10, periods=100), "cpu.stat.local": "throttled_usec 30000000"},
+        },
+        {"cpu_throttled_seconds_total": 30},
+        findings=["cpu_fanout", "cpu_throttled"],
+    ),
+    "the same, on a kernel with no cpu.stat.local": Case(
+        "pod/box",
+        {
+            "pod": TIED,
+            "pod/box": TIED | {"cpu.stat": cpu_stat(10, throttled=12, periods=100), "cpu.pressure": pressure(35, 35)},
+        },
+        {"cpu_throttled_seconds_total": 30, "cpu_throttled_elsewhere_seconds_total": 12},
+        findings=["cpu_fanout", "cpu_throttled"],
+    ),
+    "a quota inside it is no neighbour": Case(
+        "outer",
+        {
+            "outer": {"cpu.pressure": pressure(9, 9)},
+            "outer/inner": {"cpu.max": "10000 100000", "cpu.stat": cpu_stat(2, throttled=9)},
+        },
+        {"cpu_throttled_elsewhere_seconds_total": 9},
+        findings=[],
+    ),
+    "a sibling's refused forks": Case(
+        "pool/box",
+        {"pool": {"pids.max": 100, "pids.events": "max 7", "pids.events.local": "max 0"}},
+        {"pids_limit": 100, "pids_refused_total": 0},
+        findings=[],
+    ),
+    "stalled at memory.high (e2b-dev/infra#2073)": Case(
+        "box",
+        {
+            "box": {
+                "memory.high": 96 * MIB,
+                "memory.events": keyed(high=900, max=0, oom=0, oom_kill=0),
+                "memory.pressure": pressure(16, 16),
+            }
+        },
+        {"memory_high_bytes": 96 * MIB},
+        findings=["memory_stalled"],
+    ),
+    "stalled by swap (apptainer/singularity#5041)": Case(
+        "box",
+        {"box": {"memory.max": GIB, "memory.swap.current": 200 * MIB, "memory.pressure": pressure(10, 10)}},
+        {"memory_swap_bytes": 200 * MIB},
+        findings=["memory_stalled"],
+    ),
+    "the limit on all pods is no sandbox's": Case(
+        "kubepods/box",
+        {"kubepods": {"memory.max": GIB, **memory(300 * MIB)}},
+        {"memory_limit_bytes": None, "memory_headroom_bytes": 724 * MIB},
+        findings=[],
+    ),
+    "no limit, and nearly all of the host": Case(
+        "box",
+        {"box": memory(int(0.97 * host_memory("/proc")))},
+        {"memory_limit_bytes": None},
+        findings=["memory_unlimited"],
+    ),
+    "paused": Case("box", {"box": {"cgroup.events": keyed(populated=1, frozen=1)}}, {"frozen": 1}, findings=[]),
+    "one file is odd, and another has a field more": Case(
+        "box",
+        {"box": {"memory.current": "lots", "cpu.pressure": pressure(0.5).replace("total", "avg900=0.00 total")}},
+        {"memory_usage_bytes": None, "cpu_usage_seconds_total": 2, "pressure_cpu_waiting_seconds_total": 0.5},
+    ),
     "a backslash and a quote in the name (hubblo-org/scaphandre#204)": Case(
         r'job\x2d"1".scope', {}, {"memory_usage_bytes": 100 * MIB}
     ),
@@ -117,12 +188,12 @@ def test_case(case, tmp_path):
     tree = Tree(tmp_path)
     tree.add(case.watch)
     for path, files in case.files.items():
-        tree.write(path, files)
+        (tree.write if (tree.root / path).exists() else tree.add)(path, files)
     flags = ("--path.cgroupfs", tree.root, "--cgroup", case.watch)
     name = case.watch.rpartition("/")[2]
 
     with Exporter(*flags) as exporter:
-        scrape, snapshot = exporter.scrape(), exporter.get("/metrics?format=json")
+        scrape, snapshot = exporter.scrape(), exporter.request("/metrics?format=json").json()
     assert {key: scrape.value(f"sandbox_{key}", sandbox=name) for key in case.metrics} == case.metrics
     assert (case.snapshot or {}).items() <= snapshot.items()
 

@@ -107,20 +107,30 @@ def test_kills_that_took_seconds(exporters, pool, path):
     assert unlogged["wrong"] <= 1
 
 
-GROW = "import time\ndef grow(_=0):\n    held = []\n    while True:\n        held.append(b'x' * 2_000_000); time.sleep(0.1)\n"
+GROW = """import time
+def grow():
+    held = []
+    while True:
+        held.append(b'x' * 2_000_000)
+        time.sleep(0.1)
+"""
 REAL = {
     "pool.py": (
-        {"pool.py": GROW + "import multiprocessing as m\nworkers = [m.Process(target=grow) for _ in range(3)]\n"
-         "[each.start() for each in workers]; [each.join() for each in workers]"},
+        {
+            "pool.py": GROW + "import multiprocessing as m\nworkers = [m.Process(target=grow) for _ in range(3)]\n"
+            "[each.start() for each in workers]; [each.join() for each in workers]"
+        },
         f"{sys.executable} pool.py SECRET",
     ),
     "pytest": ({"test_it.py": GROW + "def test_it(): grow()"}, f"{sys.executable} -m pytest -p no:cacheprovider -q"),
     "cc1": (
-        {"Makefile": "all: a b\na b:\n\tcc -c big.c -o $@\n",
-         "big.c": "#define A(x) x,x,x,x,x,x,x,x,x,x\nint big[] = {A(A(A(A(A(A(A(1)))))))};\n"},
+        {
+            "Makefile": "all: a b\na b:\n\tcc -c big.c -o $@\n",
+            "big.c": "#define A(x) x,x,x,x,x,x,x,x,x,x\nint big[] = {A(A(A(A(A(A(A(1)))))))};\n",
+        },
         "make -j2",
     ),
-}  # fmt: skip
+}
 
 
 def started_in(box, folder, files, command):

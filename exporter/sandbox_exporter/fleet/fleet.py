@@ -73,7 +73,10 @@ class Fleet:
         """Once every live sandbox has been read."""
         self._now = max(self._now, now)
         for sandbox in self.live.values():
+            outlived = self.totals.counted(sandbox).outlived_kills if sandbox.kills else 0
             self._count(sandbox)
+            if sandbox.kills and self.totals.counted(sandbox).outlived_kills > outlived:
+                self._tell("changed", sandbox)  # so that an exporter after a crash knows what has been counted
         self.totals.add_up_limits()
         self.series.expose_notable(self._now)
 
@@ -137,8 +140,13 @@ class Fleet:
         if event.is_baseline:
             baseline = so_far
         elif resumed := event.resumed:
-            # After a crash nobody knows how much more was counted than was saved, and nothing may count twice.
-            baseline = resumed.counted if resumed.is_complete else so_far._replace(kills=resumed.counted.kills)
+            # After a crash nobody knows how much more time was counted than was saved, and nothing may count twice.
+            saved = resumed.counted
+            baseline = (
+                saved
+                if resumed.is_complete
+                else so_far._replace(kills=saved.kills, outlived_kills=saved.outlived_kills)
+            )
             self._resumed_ids[sandbox] = resumed.record.id
         self._baselines[sandbox] = baseline
         if outer := self.live.get(event.inside or ""):

@@ -6,19 +6,15 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from sandbox_exporter.analysis import kills
-from sandbox_exporter.analysis.findings import findings
-from sandbox_exporter.analysis.findings.observed import Observed
 from sandbox_exporter.analysis.snapshot import IncompleteReading, snapshot
-from sandbox_exporter.analysis.span import Span, between
-from sandbox_exporter.analysis.step_summary import summary
 from sandbox_exporter.analysis.verdict import judge, with_verdict
-from sandbox_exporter.clock import to_iso
 from sandbox_exporter.config import Config
+from sandbox_exporter.fleet import records
 from sandbox_exporter.fleet.life import Life
 from sandbox_exporter.fleet.programs import Programs
 from sandbox_exporter.fleet.recent import ABOUT_A_SECOND, Recent
-from sandbox_exporter.fleet.steps import NO_STEPS, OpenStep, Steps
-from sandbox_exporter.model import Finding, Identity, Kill, Record, Sample, Signal, Snapshot, Step, finite
+from sandbox_exporter.fleet.steps import NO_STEPS, Steps
+from sandbox_exporter.model import Finding, Identity, Record, Sample, Signal, Snapshot, Step
 from sandbox_exporter.model.events import Appeared, Ended, Named, Reported, Resumed, RuntimeSaid, StepStart, Tally
 from sandbox_exporter.model.evidence import Evidence, Verdict
 from sandbox_exporter.model.processes import ProcessList
@@ -38,9 +34,9 @@ class Phase(enum.Enum):
 
 class Sandbox:
     __slots__ = (
-        "_config", "_end", "_kill_steps", "_named", "_reported", "_review_due", "_said", "cgroup_key", "emptied",
-        "final", "identity", "is_baseline", "is_resumed", "kills", "latest", "life", "node", "phase", "programs",
-        "recent", "revision", "series", "started_at", "steps", "uid", "warnings",
+        "_end", "_named", "_reported", "_review_due", "_said", "cgroup_key", "config", "emptied", "final", "identity",
+        "is_baseline", "is_resumed", "kill_steps", "kills", "latest", "life", "node", "phase", "programs", "recent",
+        "revision", "series", "started_at", "steps", "uid", "warnings",
     )  # fmt: skip
 
     def __init__(self, event: Appeared, config: Config, node: str) -> None:
@@ -64,7 +60,7 @@ class Sandbox:
         self.series: Identity | None = None  # its first identity: a later one would split its series
         self.revision = event.resumed.record.revision if event.resumed else 0
         self.final: Record | None = None
-        self._config = config
+        self.config = config
         self._named: Named | None = None
         self._end: Ended | None = None
         self._said: RuntimeSaid | None = None
@@ -73,7 +69,7 @@ class Sandbox:
         self.steps = NO_STEPS
         self.warnings = _NONE  # the ids of its findings above `info`, as of their last review
         self._review_due = first.at + 1
-        self._kill_steps: dict[int, int] | None = None  # each kill's step, by the number of kills before it
+        self.kill_steps: dict[int, int] | None = None  # each kill's step, by the number of kills before it
         if event.resumed:
             self._resume(event.resumed)
 
@@ -83,7 +79,7 @@ class Sandbox:
         self.on_findings(record.findings)
         self.programs = Programs(record.processes) if record.processes else None
         self.steps = Steps(record.steps) if record.steps else NO_STEPS
-        self._kill_steps = {
+        self.kill_steps = {
             seen.total - seen.count: kill.step
             for seen, kill in zip(self.kills, record.kills, strict=False)
             if kill.step
@@ -103,7 +99,7 @@ class Sandbox:
                 and self.recent
                 and not self.recent.has_rates
             ):
-                self.recent = Recent(sample, self._config)  # no rate can be taken from the readings before this one
+                self.recent = Recent(sample, self.config)  # no rate can be taken from the readings before this one
             self.latest = sample
             self.life.on_sample(sample)
             if self.steps.open:
@@ -141,8 +137,8 @@ class Sandbox:
             return False
         for kill in seen if self.steps.open else ():
             if kill.total > kills.total(self.kills) and (index := self.steps.index_at(kill.total)):
-                self._kill_steps = {kill.total - kill.count: index} | dict(
-                    list((self._kill_steps or {}).items())[: kills.MOST_KEPT]
+                self.kill_steps = {kill.total - kill.count: index} | dict(
+                    list((self.kill_steps or {}).items())[: kills.MOST_KEPT]
                 )
         self.kills = seen
         return True
@@ -169,7 +165,7 @@ class Sandbox:
     def on_step_ended(self, index: int) -> bool:
         """A step that is open when the sandbox empties ends with its verdict."""
         if self.emptied is None and (step := self.steps.open.get(index)):
-            self.steps.on_ended(self._step(step, has_ended=True))
+            self.steps.on_ended(records.step_record(self, step, has_ended=True))
             return True
         return False
 
@@ -187,7 +183,7 @@ class Sandbox:
             recent.growth and (recent.growth.bytes_per_second or "oom_imminent" in self.warnings)
         ):
             return False
-        is_idle = now - self.life.active_at > self._config.thresholds.idle_after
+        is_idle = now - self.life.active_at > self.config.thresholds.idle_after
         if self.warnings == {"idle"} and is_idle:
             return False
         if recent.is_strained or self.warnings or is_idle or (listed and (listed.zombies or listed.mounts)):
@@ -248,7 +244,7 @@ class Sandbox:
                     cause=reported.cause,
                 )
             )
-            self.final, self.phase = self._with_steps(reported), Phase.ENDED
+            self.final, self.phase = records.with_steps(self, reported), Phase.ENDED
             return True
         if self._end is None or self._said is None:
             return False
@@ -261,7 +257,7 @@ class Sandbox:
         self.emptied = evidence.ended
         self.kills = tuple(replace(kill, outlived=kill.total <= verdict.outlived_kills) for kill in self.kills)
         self._end_steps(verdict)
-        record = self._record(self.life.span(), verdict=verdict)
+        record = records.running_record(self, self.life.span(), verdict=verdict)
         self.final, self.phase = with_verdict(record, verdict, self.ended_at or self.started_at), Phase.ENDED
         return True
 
@@ -295,14 +291,18 @@ class Sandbox:
         if self.final:
             return self.final
         if self._reported:
-            return replace(self._with_steps(self._reported), findings=self.findings())
-        return self._record(self.life.span(), recent=not whole_life)
+            return replace(records.with_steps(self, self._reported), findings=self.findings())
+        return records.running_record(self, self.life.span(), recent=not whole_life)
 
     def step(self, index: int) -> Step | None:
-        return self._step(self.steps.open[index]) if index in self.steps.open else self.steps.ended.get(index)
+        return (
+            records.step_record(self, self.steps.open[index])
+            if index in self.steps.open
+            else self.steps.ended.get(index)
+        )
 
     def findings(self) -> tuple[Finding, ...]:
-        return self.final.findings if self.final else self._recent_findings(self._kill_records())
+        return self.final.findings if self.final else records.recent_findings(self, records.kill_records(self))
 
     def snapshot(self, wall_offset: float, *, earlier: Sample | None = None) -> Snapshot:
         """As of the last reading or tick, with rates since `earlier` or over a second. Raises IncompleteReading."""
@@ -344,9 +344,9 @@ class Sandbox:
 
     @property
     def ended_at(self) -> float | None:
-        return None if self.emptied is None else self._wall(self.emptied)
+        return None if self.emptied is None else self.unix_time(self.emptied)
 
-    def _wall(self, time: float) -> float:
+    def unix_time(self, time: float) -> float:
         """Counted from its start, so that a step of the wall clock changes no duration."""
         return round(self.started_at + time - self.life.started, 3)
 
@@ -380,133 +380,9 @@ class Sandbox:
         self.final = amended
         return amended != final
 
-    def _kill_records(self, after: int = 0) -> tuple[Kill, ...]:
-        """Of the kills beyond that many."""
-        return tuple(
-            Kill(
-                at=to_iso(self._wall(min(each.at, self.emptied or each.at))),
-                cause=each.cause,
-                step=self._kill_steps.get(each.total - each.count) if self._kill_steps else None,
-                process=each.process,
-                count=min(each.count, each.total - after),
-                outlived=each.outlived,
-                neighbours=each.neighbours,
-            )
-            for each in self.kills
-            if each.total > after
-        )
-
-    def _observed(
-        self, life: Life, span: Span, programs: Programs | None, killed: tuple[Kill, ...], verdict: Verdict | None
-    ) -> Observed:
-        """Over the whole of the sandbox's life, or of a step's."""
-        now = self.emptied or (self.recent.as_of_now(life.known) if self.recent else life.known).at
-        return Observed(
-            life.known,
-            span,
-            life.memory_peak,
-            life.unreclaimable_peak,
-            life.swap_peak,
-            killed,
-            kills.outlived_total(self.kills),
-            verdict,
-            self.kills[-1] if killed else None,
-            programs.kept if programs else (),
-            programs.latest if programs else None,
-            now - max(self.life.active_at, life.started),
-        )
-
-    def _recent_findings(self, killed: tuple[Kill, ...]) -> tuple[Finding, ...]:
-        life, recent, thresholds = self.life, self.recent, self._config.thresholds
-        if recent is None:
-            return findings(self._observed(life, life.span(), self.programs, killed, None), thresholds)
-        sample, swap = recent.as_of_now(life.known), life.swap_peak
-        since = sample.at - thresholds.findings_window
-        if since >= recent.since or self.is_baseline or self.is_resumed:
-            earlier = recent.history.at(since)
-            span, swap = between(earlier, sample), max(earlier.memory_swap or 0, sample.memory_swap or 0)
-        else:
-            span = life.span()
-        growth = recent.growth.bytes_per_second if recent.growth and self.emptied is None else None
-        seen = self._observed(life, span, self.programs, killed, None)
-        seen = replace(
-            seen,
-            sample=sample,
-            unreclaimable_peak=sample.memory_unreclaimable,
-            swap_peak=swap,
-            growth=growth,
-            is_live=True,
-        )
-        return findings(seen, thresholds)
-
-    def _step(self, step: OpenStep, *, has_ended: bool = False, verdict: Verdict | None = None) -> Step:
-        life, start, killed = step.life, step.start, self._kill_records(step.start.kills_before)
-        until = max(self.emptied or life.known.at, life.started)
-        count = sum(kill.count for kill in killed)
-        usage = life.usage(span := life.span(), until=until, oom_kills=self.oom_kills and count, exact=self.exact)
-        limit = finite(life.known.memory_limit)
-        if limit and usage.memory_peak_sampled and any(kill.cause == "memory_limit" for kill in killed):
-            usage = replace(usage, memory_peak_bytes=int(limit), memory_peak_sampled=False)
-        if not verdict:  # the sandbox is still there at the end of the step
-            killed = tuple(replace(kill, outlived=kill.outlived or has_ended) for kill in killed)
-        seen = self._observed(life, span, step.programs, killed, verdict)
-        seen = replace(
-            seen,
-            memory_peak=usage.memory_peak_bytes,
-            outlived_kills=sum(kill.count for kill in killed if kill.outlived),
-        )
-        made = Step(
-            index=start.index,
-            name=start.name,
-            started_at=to_iso(self._wall(life.started)),
-            ended_at=to_iso(self._wall(until)) if has_ended else None,
-            usage=usage,
-            kills=killed,
-            processes=step.programs.kept,
-            findings=findings(seen, self._config.thresholds),
-        )
-        return replace(made, summary=summary(made, until - life.started, limit, verdict)) if has_ended else made
-
     def _end_steps(self, verdict: Verdict) -> None:
         for step in list(self.steps.open.values()):
-            self.steps.on_ended(self._step(step, has_ended=True, verdict=verdict))
-
-    def _with_steps(self, reported: Record) -> Record:
-        """Its supervisor knows nothing of them."""
-        if self.steps is NO_STEPS:
-            return reported
-        return replace(reported, steps=self.steps.all(self._step), kills=self._kill_records())
-
-    def _record(self, whole: Span, *, recent: bool = False, verdict: Verdict | None = None) -> Record:
-        life, killed = self.life, self._kill_records()
-        until = self.emptied or (self.recent.as_of_now(life.known) if self.recent else life.known).at
-        identity = self.identity or Identity(id="")
-        found = (
-            self._recent_findings(killed)
-            if recent
-            else findings(self._observed(life, whole, self.programs, killed, verdict), self._config.thresholds)
-        )
-        return Record(
-            id=identity.id,
-            uid=self.uid,
-            revision=self.revision,
-            node=self.node,
-            owner=identity.owner,
-            workload=identity.workload,
-            task=identity.task,
-            phase="running",
-            started_at=to_iso(self.started_at),
-            source=identity.origin,
-            labels=identity.labels,
-            size=replace(
-                life.size(), cpu_request=identity.cpu_request, memory_request_bytes=identity.memory_request_bytes
-            ),
-            usage=life.usage(whole, until=until, oom_kills=self.oom_kills, exact=self.exact),
-            kills=killed,
-            processes=self.programs.kept if self.programs else (),
-            steps=() if self.steps is NO_STEPS else self.steps.all(self._step),
-            findings=found,
-        )
+            self.steps.on_ended(records.step_record(self, step, has_ended=True, verdict=verdict))
 
 
 def _named(record: Record, identity: Identity) -> Record:

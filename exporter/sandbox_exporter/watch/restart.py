@@ -61,7 +61,7 @@ class EarlierRun(NamedTuple):
                 return cls(entry, msgspec.msgpack.decode(entry.state, type=_State))
         count = entry.record.usage.oom_kills or 0  # formats 1 and 2 have only the record
         seen = (KillSeen(at=0, count=count, total=count, outlived=True),) if count else ()
-        return cls(entry, _State(Tally(kills=count), kills=seen))
+        return cls(entry, _State(Tally(kills=count, outlived_kills=count), kills=seen))
 
     @property
     def before(self) -> Sample | None:
