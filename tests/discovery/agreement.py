@@ -29,11 +29,13 @@ def agreed(exporter, sandbox_id, end=lambda: None, *, timeout=30):
     with exporter.open("/v1/events", headers={"Last-Event-ID": "from-the-start"}) as stream:
         ends = (each["data"] for each in events(stream) if each.get("event") == "ended")
         announced = next(each for each in ends if each["uid"] == waited["uid"])
-    alike = exporter.records(f"workload={waited['workload']}&phase=terminated")
+    alike = exporter.records(f"owner={waited['owner']}&workload={waited['workload']}&phase=terminated")
     record = next(each for each in alike if each["uid"] == waited["uid"])
     assert verdict(waited) == verdict(announced) == verdict(record), (waited, announced, record)
     scrape = exporter.scrape()
     for name, key in (("sandbox_fleet_ended_total", "reason"), ("sandbox_fleet_ended_by_cause_total", "cause")):
-        counted = {labels[key]: value for labels, value in scrape.series(name, workload=record["workload"]) if value}
-        assert counted == Counter(each[key] for each in alike if each[key] and not each["source"].get("helper"))
+        series = scrape.series(name, owner=record["owner"], workload=record["workload"])
+        counted = {labels[key]: value for labels, value in series if value}
+        recorded = Counter(each[key] for each in alike if each[key] and not each["source"].get("helper"))
+        assert counted == recorded, (counted, recorded)
     return record

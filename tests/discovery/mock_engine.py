@@ -43,7 +43,7 @@ class MockEngine:
 
     def create(self, container_id, name, *, image="python:3.12", labels=None):
         listed = {"Id": container_id, "Names": [f"/{name}"], "Image": image, "Labels": labels, "Status": "Created"}
-        self._containers[container_id] = listed
+        self._containers[container_id] = listed | {"Created": int(time.time())}
         self.say(container_id, "create")
 
     def run(self, container_id, name, **details):
@@ -52,7 +52,8 @@ class MockEngine:
 
     def say(self, container_id, action, **attributes):
         listed = self._containers[container_id]
-        if status := {"start": "Up 1 second", "die": f"Exited ({attributes.get('exitCode')}) 1 second ago"}.get(action):
+        exited = f"Exited ({attributes.get('exitCode')}) Less than a second ago"
+        if status := {"start": "Up 1 second", "restore": "Up 1 second", "die": exited}.get(action):
             listed["Status"] = status
         attributes |= (listed["Labels"] or {}) | {"name": listed["Names"][0][1:], "image": listed["Image"]}
         actor = {"ID": container_id, "Attributes": attributes}

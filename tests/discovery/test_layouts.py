@@ -2,9 +2,11 @@
 
 import pytest
 
+from tests.discovery.agreement import agreed
+from tests.discovery.engine_host import running_host
 from tests.discovery.node import Node, id_of, ids, uid_of
 from tests.support.exporter import cli
-from tests.support.tree import cpu_stat
+from tests.support.tree import NEVER_RAN, cpu_stat
 from tools.waiting import eventually
 
 SCOPE, CRIO_SCOPE = "cri-containerd-{id}.scope", "crio-{id}.scope"
@@ -37,6 +39,8 @@ CONTAINERS = {
     "podman-systemd": "machine.slice/libpod-{id}.scope",
     "podman-systemd-pod": f"machine.slice/machine-libpod_pod_{'f' * 64}.slice/libpod-{{id}}.scope",
     "podman-rootless": USER + "/user.slice/libpod-{id}.scope",
+    "podman-quadlet": "system.slice/web.service/libpod-payload-{id}",
+    "podman-quadlet-rootless": USER + "/app.slice/web.service/libpod-payload-{id}",
 }
 BYSTANDERS = (
     "init.scope",
@@ -112,6 +116,29 @@ def test_the_limits_and_throttling_of_cruns_child_are_the_sandboxs(tmp_path):
         record = exporter.ended(name)
     assert [record["size"][key] for key in ("cpu", "memory_bytes", "pids")] == [0.5, 1 << 28, 50]
     assert (record["usage"]["cpu_seconds"], record["usage"]["cpu_throttled_seconds"]) == (3, 7)
+
+
+def test_a_pod_whose_containers_are_in_containerds_own_service(tmp_path):
+    node = Node(tmp_path)
+    with node.serve("--discover=auto") as exporter:
+        for name in ("one", "two"):
+            pod = f"kubepods-burstable-pod{uid_of(name).replace('-', '_')}.slice"
+            node.tree.add(f"kubepods.slice/kubepods-burstable.slice/{pod}", NEVER_RAN)
+            for container in ("pause", "main"):
+                node.tree.add(f"system.slice/containerd.service/{pod}:cri-containerd:{id_of(name + container)}")
+            (node.links / f"{name}_team_main-{id_of(name + 'main')}.log").touch()
+        eventually(lambda: ids(exporter) == ["one.main", "two.main"])
+        node.tree.oom(f"system.slice/containerd.service/{pod}:cri-containerd:{id_of('twomain')}")
+        assert agreed(exporter, "two.main")["reason"] == "OOMKilled"
+
+
+@pytest.mark.parametrize("folder", ["system.slice/system.slice:docker:", "docker/buildkit/"])
+def test_a_step_of_an_image_build(tmp_path, folder):
+    step = "f5lxx1zz5pnorynqglhzmsp33"
+    with running_host(tmp_path) as host:
+        host.tree.add(folder + step)
+        assert host.exporter.running(step[:12], timeout=5)["workload"] == "buildkit"
+        assert agreed(host.exporter, step[:12], lambda: host.tree.oom(folder + step))["reason"] == "OOMKilled"
 
 
 def test_a_cluster_inside_a_container_is_counted_once(tmp_path):

@@ -1,4 +1,4 @@
-"""Ends that are easy to misjudge, under real Docker, with runc and with gVisor."""
+"""Ends that are easy to misjudge, under real Docker with runc and gVisor, and under real Podman."""
 
 import json
 import time
@@ -13,7 +13,7 @@ from tests.support import engines
 from tools.daemons import staged
 from tools.waiting import eventually
 
-pytestmark = pytest.mark.programs(*engines.DOCKER, "runsc")
+pytestmark = pytest.mark.programs(*engines.DOCKER, *engines.PODMAN, "runsc")
 MIB = 1 << 20
 
 
@@ -24,7 +24,6 @@ def docker(tmp_path_factory):
     (folder / "daemon.json").write_text(json.dumps({"runtimes": {"runsc": runsc}}))
     with engines.docker(folder, f"--config-file={folder}/daemon.json") as engine:
         yield engine
-        print(engine.request("GET", f"/events?since=1&until={time.time():.0f}"))
 
 
 def serve(docker, **options):
@@ -53,7 +52,6 @@ def start(docker, name, script, **host_config):
 def test_a_kill_that_was_outlived_is_not_the_reason_for_a_later_end(docker, serving, name, expected):
     container_id = start(docker, name, "tail /dev/zero; sleep 600", Memory=trial.LIMIT)
     eventually(lambda: "oom_child_killed" in finding_ids(serving.running(name, 60)), 90)
-    eventually(lambda: json.loads(docker.request("GET", f"/containers/{name}/json"))["State"]["Running"])
     time.sleep(2 * LATE_EXIT_SECONDS)
     end = {
         "killed": lambda: docker.request("POST", f"/containers/{name}/kill"),
@@ -98,7 +96,6 @@ def test_an_oom_under_gvisor(docker, serving):
         Runtime="runsc",
     )
     record = agreed(serving, "gvisor", timeout=240)
-    print(record)
     assert verdict(record) == ("OOMKilled", "memory_limit", None)
     assert "oom_child_killed" not in finding_ids(record)
 
@@ -116,3 +113,25 @@ def test_a_container_that_began_and_ended_while_the_exporter_was_down(docker, tm
         agreed(third, "afterwards")
         assert [each["id"] for each in third.records()] == ["afterwards", "unwatched"]
         assert third.scrape().total("sandbox_fleet_ended_total") == 1
+
+
+def test_podman_signals_and_a_run_that_no_exporter_saw(tmp_path):
+    def serve_podman():
+        return trial.exporter("--discover=podman", "--docker.socket", podman.socket, state_dir=tmp_path / "state")
+
+    with engines.podman(tmp_path) as podman:
+        with serve_podman() as first:
+            script = "trap 'exec tail /dev/zero' HUP; while :; do sleep 1; done"
+            start(podman, "reloaded", script, Memory=trial.LIMIT, MemoryReservation=24 * MIB)
+            start(podman, "killed", "sleep 600")
+            first.running("killed", 60)
+            record = agreed(first, "reloaded", lambda: podman.request("POST", "/containers/reloaded/kill?signal=HUP"))
+            assert verdict(record) == ("OOMKilled", "memory_limit", None)
+            assert record["size"]["memory_request_bytes"] == 24 * MIB
+            record = agreed(first, "killed", lambda: podman.request("POST", "/containers/killed/kill"))
+            assert verdict(record) == ("Terminated", "stopped", None)
+        start(podman, "unwatched", "exit 3")
+        assert podman.wait("unwatched") == 3
+        with serve_podman() as second:
+            assert verdict(agreed(second, "unwatched")) == ("Exited", None, 3)
+            assert len(second.records()) == 3

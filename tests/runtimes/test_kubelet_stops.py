@@ -65,6 +65,20 @@ def test_a_deadline(stack):
     assert (size["cpu_request"], size["memory_request_bytes"], record["source"]["qos"]) == (0.25, 24 * MIB, "Burstable")
 
 
+def test_a_deadline_that_one_container_obeys_long_before_the_other(stack):
+    api, node, serving = stack
+    pod = kubelet.pod("pair", POLITE, labels={"app": "pair"})
+    pod["spec"]["terminationGracePeriodSeconds"] = 15
+    pod["spec"]["containers"] += kubelet.pod("", "sleep 600", container="deaf")["spec"]["containers"]
+    node.run(pod)
+    node.wait_for("pair", kubelet.ready)
+    deadline = {"spec": {"activeDeadlineSeconds": 1}}
+    record = judged(stack, "pair", lambda: api.request("PATCH", "/api/v1/namespaces/default/pods/pair", deadline))
+    assert (verdict(record), "Exit code 0." in record["message"]) == (("Timeout", "deadline", None), True)
+    helper = serving.ended("pair.deaf")
+    assert (verdict(helper), helper["source"]["helper"]) == (("Timeout", "deadline", None), True)
+
+
 def test_an_eviction_for_disk(stack):
     pod = kubelet.pod("scribe", f"dd if=/dev/zero of=/work/file bs=1M count=4; {POLITE}", labels={"app": "scribe"})
     pod["spec"]["volumes"] = [{"name": "work", "emptyDir": {"sizeLimit": "1Mi"}}]
