@@ -26,13 +26,15 @@ def docker(tmp_path_factory):
         yield engine
 
 
-def serve(docker, **options):
-    return trial.exporter("--discover=docker", "--docker.socket", docker.socket, **options)
+def serve(docker, *flags, **options):
+    return trial.exporter("--discover=docker", "--docker.socket", docker.socket, *flags, **options)
 
 
 @pytest.fixture(scope="module")
-def serving(docker):
-    with serve(docker) as started:
+def serving(docker, tmp_path_factory):
+    config = tmp_path_factory.mktemp("config") / "config.yaml"
+    config.write_text("thresholds: {idle_after: 3s}")
+    with serve(docker, "--config.file", config) as started:
         yield started
 
 
@@ -76,7 +78,7 @@ def test_a_paused_container_is_frozen_and_not_idle(docker, serving):
         return serving.scrape().value("sandbox_frozen", sandbox="paused")
 
     start(docker, "paused", "sleep 600", MemoryReservation=24 * MIB)
-    serving.running("paused", 60)
+    eventually(lambda: finding_ids(serving.running("paused", 60)) == ["idle"], 60)
     assert not frozen()
     docker.request("POST", "/containers/paused/pause")
     eventually(lambda: frozen() == 1)
