@@ -6,8 +6,10 @@ import random
 import subprocess
 import sys
 import tempfile
-import time
 
+import msgspec
+
+from sandbox_exporter.model import Record
 from tests.report.made_up import record, rollout, sandbox, unreachable
 
 LOADS_LOOP = "import json, sys\nfor line in open(sys.argv[1], 'rb'): json.loads(line)"
@@ -47,32 +49,37 @@ def rollout_lines(size, turns, lines):
         yield f'{{"response": {chance.choice(transcripts)}, {json.dumps(rollout(f"task-{index // 8}", observed))[1:]}\n'
 
 
-def record_lines(count):
+def record_lines(count, *, whole):
+    """A `whole` record has every field, as the exporter writes it. The others have a third of that."""
     chance = random.Random(1)
     for index in range(count):
-        need = 200 * chance.lognormvariate(0, 0.6)
-        yield json.dumps(record(f"sbx-{index:012x}", need, task=f"task-{index // 16}", workload=f"w{index % 5}")) + "\n"
+        need, cores = 200 * chance.lognormvariate(0, 0.6), round(chance.uniform(0.1, 1), 6)
+        usage = {"cpu_seconds": round(60 * cores, 6), "cpu_peak_cores": round(cores * chance.uniform(1, 2), 6)}
+        row = record(f"sbx-{index:012x}", need, task=f"task-{index // 16}", workload=f"w{index % 5}", usage=usage)
+        if whole:
+            row["processes"] = [{"name": "pytest", "count": 1, "memory_bytes": round(need * 1e6), "cpu_seconds": 9.5}]
+        yield (msgspec.json.encode(msgspec.convert(row, Record)).decode() if whole else json.dumps(row)) + "\n"
 
 
 def measure(arguments, repeats):
-    """The best time in seconds, and the peak memory in MiB."""
+    """The least CPU time in seconds, which other work on the machine changes little, and the peak memory in MiB."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
         process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
-        times.append(time.perf_counter() - start)
+        times.append(usage.ru_utime + usage.ru_stime)
         process.returncode = status
         assert status == 0
     return min(times), usage.ru_maxrss / 1024
 
 
-def main():
+def main(records=1_000_000):
     cases = (
         ("1 GB of rollouts, 60 turns each", rollout_lines(10**9, turns=60, lines=40), 3),
         ("1 GB of rollouts, 5 huge turns each", rollout_lines(10**9, turns=5, lines=2000), 3),
-        ("100 records", record_lines(100), 5),
-        ("1,000,000 records", record_lines(1_000_000), 1),
+        ("100 records", record_lines(100, whole=True), 5),
+        (f"{records:,} records", record_lines(records, whole=True), 1),
+        (f"{records:,} records with few fields", record_lines(records, whole=False), 1),
     )
     for name, lines, repeats in cases:
         with tempfile.TemporaryDirectory() as folder:

@@ -1,12 +1,15 @@
 """`sandboxes`, on a state folder and through an exporter."""
 
 import contextlib
+import csv
+import io
 import json
 import os
 import subprocess
 import sys
 import tracemalloc
 
+import msgspec
 import pytest
 
 from sandbox_exporter.cli.main import main
@@ -14,6 +17,7 @@ from sandbox_exporter.model import Record
 from sandbox_exporter.store.base import Entry
 from sandbox_exporter.store.sqlite import SqliteStore
 from sandbox_exporter.units import MIB
+from tests.report import made_up
 from tests.supervisor import runs
 from tests.supervisor.runs import until
 from tests.support.exporter import COMMAND, cli
@@ -48,6 +52,58 @@ def test_list_get_and_delete(runner, ask):
     assert ask("delete", first).stdout == f"Deleted {first}.\n"
     missing = ask("get", first)
     assert (missing.returncode, missing.stderr.count("\n")) == (2, 1)
+
+
+def store(runner, *rows):
+    with contextlib.closing(SqliteStore.open(str(runner.state))) as database:
+        database.save(Entry(msgspec.convert(row, Record), 4e9) for row in rows)
+
+
+def test_list_by_time_and_labels(runner, ask):
+    old, new = (
+        {"started_at": f"{year}-01-01T00:00:00Z", "ended_at": f"{year}-01-01T00:01:00Z"} for year in (2001, 2201)
+    )
+    store(
+        runner,
+        made_up.record("a", labels={"model": "big", "try": "1"}, **old),
+        made_up.record("b", labels={"model": "big", "try": "a=2"}, **new),
+        made_up.record("c", **new),
+    )
+
+    def listed(*flags):
+        return "".join(record["id"] for record in json.loads(ask("list", "--json", *flags).stdout))
+
+    assert [listed("--since", when) for when in ("7d", "2001-01-01T01:00:30+01:00")] == ["cb", "cba"]
+    assert [listed("--label", "model=big", *more) for more in ([], ["--label", "try=a=2"])] == ["ba", "b"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "remedy"),
+    [
+        (["--label", "model"], "write it like model=large"),
+        (["--label", "a=1", "--label", "a=2"], "two values for one key"),
+        (["--since", "2027-13-01"], "an age, as in 7d"),
+        (["--csv", "--json"], "not allowed with"),
+    ],
+)
+def test_bad_filters_are_refused(runner, capsys, flags, remedy):
+    assert main(["sandboxes", "list", "--state-dir", str(runner.state), *flags]) == 2
+    assert remedy in capsys.readouterr().err
+
+
+def test_csv_has_a_row_for_every_run_and_no_formula(runner, capsys):
+    names = ["=1+1", " @SUM(A1)", "-2", "+3", "\t=1", "\r=1", "a;=1", 'a;"=1', "\uff1d1"]
+    killed = made_up.killed("k", "memory_limit", process={"name": "pytest"}, labels={"é": "x;=1\n"}, task='a,"b"')
+    store(runner, *(made_up.record(f"n{n}", task=names[n % len(names)]) for n in range(60)), killed)
+    assert main(["sandboxes", "list", "--state-dir", str(runner.state), "--csv"]) == 0
+    text = capsys.readouterr().out
+    first, *others = csv.DictReader(io.StringIO(text))
+    wanted = {"task": 'a,"b"', "cause": "memory_limit", "killed_process": "pytest", "seconds": "60.0", "exit_code": ""}
+    assert (len(others), first.items() >= wanted.items(), json.loads(first["labels"])) == (60, True, killed["labels"])
+    assert (others[0]["memory_peak_bytes"], others[0]["exact"]) == (str(100 * MIB), "True")
+    for separator in ",;":
+        cells = [cell.lstrip() for row in csv.reader(io.StringIO(text), delimiter=separator) for cell in row]
+        assert [cell for cell in cells if cell.startswith(tuple("=+-@\uff1d"))] == []
 
 
 def test_wait_logs_and_terminate(runner, ask):
@@ -117,7 +173,7 @@ def test_list_asks_every_exporter_and_names_one_that_is_down(tree, serve):
     assert f"the list is incomplete: cannot reach http://{down}" in part.stderr
 
 
-@pytest.mark.parametrize("flags", [["--json"], []])
+@pytest.mark.parametrize("flags", [["--json"], ["--csv"], []])
 def test_a_whole_list_is_streamed(runner, flags, monkeypatch):
     with contextlib.closing(SqliteStore.open(str(runner.state))) as database:
         database.save(Entry(Record(id=f"{n:0200}", uid=str(n), phase="terminated"), 0) for n in range(12_000))

@@ -3,9 +3,10 @@
 import contextlib
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from sandbox_exporter.client import Client, sandbox_path
+from sandbox_exporter.clock import to_iso
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import Record
 from sandbox_exporter.sources.procfs import boot_id
@@ -23,8 +24,12 @@ class FromExporter:
     def __init__(self, url: str, *, admin: bool) -> None:
         self._client = Client(url, admin=admin)
 
-    def records(self, filters: Mapping[str, str]) -> Iterator[Record]:
-        return self._client.records(**filters)
+    def records(self, selection: Selection) -> Iterator[Record]:
+        """The exporter narrows them down by one label, and the others are checked here."""
+        label = next((f"{key}={value}" for key, value in selection.labels.items()), None)
+        since = None if selection.since is None else to_iso(selection.since)
+        found = self._client.records(**selection.equal, label=label, since=since)
+        return filter(Selection(labels=selection.labels).matches, found)
 
     def get(self, name: str) -> Record:
         return self._client.request(sandbox_path(name), Record)
@@ -58,10 +63,10 @@ class FromFolder:
         if database:
             self._settle()
 
-    def records(self, filters: Mapping[str, str]) -> Iterator[Record]:
+    def records(self, selection: Selection) -> Iterator[Record]:
         cursor = None
         while True:
-            records, cursor = self._database.page(Selection(filters), limit=200, cursor=cursor)
+            records, cursor = self._database.page(selection, limit=200, cursor=cursor)
             yield from map(self._current, records)
             if cursor is None:
                 return
@@ -112,8 +117,12 @@ class FromFolder:
         return RunFolder(self._runs, record.id)
 
     def _current(self, record: Record) -> Record:
-        progress = self._folder(record).progress() if is_run(record) and not record.reason else None
-        return progress.record if progress else record if record.reason else self._lost.get(record.uid, record)
+        if record.reason:
+            return record
+        progress = self._folder(record).progress() if is_run(record) else None
+        current = progress.record if progress else self._lost.get(record.uid, record)
+        said = self._database.annotations([record.uid]).get(record.uid)
+        return said.applied_to(current) if said and current is not record else current
 
     def _settle(self) -> None:
         sweep(self._database, self._runs)

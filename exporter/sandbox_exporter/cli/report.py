@@ -6,13 +6,13 @@ import sqlite3
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from sandbox_exporter.analysis.fit import Node
-from sandbox_exporter.cli import options
+from sandbox_exporter.cli import options, since
 from sandbox_exporter.cli.json_output import print_json
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.report.gather import Gathering, Selection, with_twins
@@ -22,11 +22,10 @@ from sandbox_exporter.report.result import Report
 from sandbox_exporter.store.jsonl import STANDARD_INPUT
 from sandbox_exporter.store.sqlite import SqliteStore, describe_damage
 from sandbox_exporter.text import from_path, printable
-from sandbox_exporter.units import parse_cores, parse_duration, parse_size
+from sandbox_exporter.units import parse_cores, parse_size
 
 EXAMPLE = "sandbox-exporter report rollouts.jsonl --url http://127.0.0.1:44772 --html report.html"
 _MOST_WARNINGS = 20
-_CENTURY_SECONDS = 100 * 365 * 86400
 
 T = TypeVar("T")
 Advance = Callable[[int], None]
@@ -43,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     use.add_argument("--join-only", action="store_true", help="use only the records of the rollouts' own sandboxes")
     add("--workload", metavar="NAME", help="this workload only")
     add("--owner", metavar="NAME", help="this owner's records only")
-    add("--since", type=options.quantity(parse_duration), metavar="DURATION", help="records this recent only, as in 7d")
+    add("--since", type=options.quantity(since.parse_since), metavar="WHEN", help=f"later records only: {since.HELP}")
     add(
         "--kill-share",
         type=_share,
@@ -98,8 +97,8 @@ def run(args: argparse.Namespace) -> int:
     paths = with_twins(args.files)
     if args.html:
         _check_page_path(args.html)
-    since = args.since and datetime.now(UTC) - timedelta(seconds=min(args.since, _CENTURY_SECONDS))
-    selection = Selection(workload=args.workload, owner=args.owner, since=since, join_only=args.join_only)
+    earliest = None if args.since is None else datetime.fromtimestamp(args.since, UTC)
+    selection = Selection(workload=args.workload, owner=args.owner, since=earliest, join_only=args.join_only)
     binding_share = options.config(args).thresholds.throttled_binding_pct / 100
     baseline = None
     if args.compare:

@@ -13,12 +13,12 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
-from sandbox_exporter.cli import options
+from sandbox_exporter.cli import options, since
 from sandbox_exporter.cli.json_output import print_json, print_json_list
 from sandbox_exporter.cli.record_sources import FromExporter, FromFolder
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import CAUSES, PHASES, REASONS, Record
-from sandbox_exporter.store.base import FILTERS
+from sandbox_exporter.store.base import FILTERS, Selection
 from sandbox_exporter.text import from_path, printable, spelt_as_in
 from sandbox_exporter.units import format_duration, parse_duration
 
@@ -36,6 +36,7 @@ _ACTIONS = {
     "delete": "Remove an ended record",
 }
 _TERMINATE_SECONDS = 60
+_USUAL_LIMIT = 50
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m|\r(?=\n)")
 
 
@@ -50,7 +51,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
             each.add_argument("id", metavar="ID", type=from_path, help="an id, a pod's name or a container's id")
             each.add_argument("--url", help="ask this exporter, and not the state folder")
         options.add_state_dir(each)
-        each.add_argument("--json", action="store_true", help="print JSON")
+        formats = each.add_mutually_exclusive_group()
+        formats.add_argument("--json", action="store_true", help="print JSON")
+        if name == "list":
+            formats.add_argument("--csv", action="store_true", help="print CSV, with a row for each run")
     add = parsers["list"].add_argument
     add("--url", action="append", default=[], help="ask this exporter, and not the state folder; repeatable")
     add("--owner", type=from_path)
@@ -60,17 +64,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--cause", choices=CAUSES, type=str.lower, metavar="CAUSE", help=f"one of {', '.join(CAUSES)}")
     add("--phase", choices=PHASES, type=str.lower)
     add("--reason", choices=REASONS, type=lambda text: spelt_as_in(REASONS, text) or text)
-    add("--limit", metavar="N", type=options.quantity(_limit), default=50, help="0 for all (default: 50)")
+    add("--label", action="append", default=[], type=options.quantity(_label), metavar="KEY=VALUE", help="repeatable")
+    add(
+        "--since",
+        type=options.quantity(since.parse_since),
+        metavar="WHEN",
+        help=f"running, or ended since: {since.HELP}",
+    )
+    add("--limit", metavar="N", type=options.quantity(_limit), help="0 for all (default: 50, or all with --csv)")
     parsers["wait"].add_argument(
         "--timeout", metavar="DURATION", type=options.quantity(parse_duration), help="give up after this, with 124"
     )
     parsers["logs"].add_argument("-f", "--follow", action="store_true", help="go on until the run ends")
 
 
-def _limit(text: str) -> int | None:
+def _limit(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,18}", text.strip()):
         raise ValueError(f"{text!r} is not a whole number")
-    return int(text) or None
+    return int(text)
+
+
+def _label(text: str) -> tuple[str, str]:
+    key, sign, value = from_path(text).partition("=")
+    if not (key and sign):
+        raise ValueError(f"{text!r} is not a label; write it like model=large")
+    return key, value
 
 
 def run(args: argparse.Namespace) -> int:
@@ -86,12 +104,16 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _list(args: argparse.Namespace) -> int:
-    filters = {name: vars(args)[name] for name in FILTERS if vars(args)[name]}
+    if len(labels := dict(args.label)) < len(set(args.label)):
+        raise UserError("--label gives two values for one key, which no record has; list them one at a time")
+    equal = {name: vars(args)[name] for name in FILTERS if vars(args)[name]}
+    selection = Selection(equal, labels=labels, since=args.since)
+    limit = (None if args.csv else _USUAL_LIMIT) if args.limit is None else args.limit or None
     failures: list[UserError] = []
 
     def from_exporter(url: str) -> Iterator[Record]:
         try:
-            yield from FromExporter(url, admin=False).records(filters)
+            yield from FromExporter(url, admin=False).records(selection)
         except UserError as error:
             failures.append(error)
 
@@ -100,20 +122,24 @@ def _list(args: argparse.Namespace) -> int:
         if urls := list(dict.fromkeys(args.url)):
             records = heapq.merge(*map(from_exporter, urls), key=lambda each: each.started_at or "", reverse=True)
         else:
-            records = stack.enter_context(contextlib.closing(FromFolder(args.state_dir))).records(filters)
+            records = stack.enter_context(contextlib.closing(FromFolder(args.state_dir))).records(selection)
         rest = iter(records)
         first = list(islice(rest, 1))
         if failures and len(failures) == len(urls):
             raise failures[0]
-        shown = islice(chain(first, rest), args.limit)
+        shown = islice(chain(first, rest), limit)
         if args.json:
             print_json_list(shown)
+        elif args.csv:
+            from sandbox_exporter.cli.csv_output import print_csv
+
+            print_csv(shown)
         elif first:
             _show_table(shown)
         elif not failures:
             print("No sandboxes.")
         if next(rest, None):
-            print(f"These are the newest {args.limit}; --limit 0 lists all.", file=sys.stderr)
+            print(f"These are the newest {limit}; --limit 0 lists all.", file=sys.stderr)
     for failure in failures:
         print(f"sandbox-exporter: the list is incomplete: {printable(str(failure))}", file=sys.stderr)
     return 1 if failures else 0
