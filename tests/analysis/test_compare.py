@@ -38,7 +38,7 @@ def runs(chance, tasks, sizes, noise, rise=lambda task: 1, oom_share=0.02):
     for task in tasks:
         size = sizes[task]
         peak = round(500 * MIB * size * rise(task) * noise(chance))
-        usage = UsageExcerpt(cpu_seconds=30 * size * noise(chance), memory_peak_bytes=peak)
+        usage = UsageExcerpt(cpu_seconds=30 * size * noise(chance), memory_peak_bytes=peak, oom_kills=0)
         record = Excerpt(id="", phase="terminated", usage=usage, seconds=60 * size * noise(chance))
         table.add(record, "confirmed" if chance.random() < oom_share else "no", task)
     return Runs(table, NAMES)

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from sandbox_exporter.analysis.cpu_sizing import CpuUse
-from sandbox_exporter.analysis.sizing import Candidate, round_up, size_memory
+from sandbox_exporter.analysis.sizing import Candidate, format_limit, round_up, size_memory
 from sandbox_exporter.analysis.statistics import Percentile
 from sandbox_exporter.units import MIB
 from tests.report import made_up
@@ -135,6 +135,10 @@ def test_kills_with_no_peak_still_count_against_the_limit():
 
 def test_limits_are_round():
     assert [round_up(mib * MIB) // MIB for mib in (0, 17, 512, 513, 1100, 7000)] == [16, 20, 512, 640, 1280, 7168]
+
+
+def test_a_limit_reads_as_exactly_what_it_is():
+    assert [format_limit(mib * MIB) for mib in (448, 1280, 1536, 2048)] == ["448 MiB", "1280 MiB", "1.5 GiB", "2 GiB"]
 
 
 def test_cpu_follows_the_busiest_second_and_requests_the_mean():

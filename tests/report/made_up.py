@@ -64,9 +64,11 @@ def table(records):
     return runs
 
 
-def gathered(rows, **options):
+def gathered(rows, uids="run", **options):
     gathering = Gathering(Selection(), binding_share=0.05, **options)
-    gathering.read_records("made up", (msgspec.convert(row | {"uid": str(n)}, Record) for n, row in enumerate(rows)))
+    gathering.read_records(
+        "made up", (msgspec.convert(row | {"uid": f"{uids}{n}"}, Record) for n, row in enumerate(rows))
+    )
     return gathering
 
 

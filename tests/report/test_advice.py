@@ -61,6 +61,12 @@ def test_what_requests_reserve_and_what_the_suggested_ones_would_free():
     assert all("Request 256 MiB (now 1 GiB) and 0.5 CPU (now 2 CPUs)" in text for text in shown(report))
 
 
+def test_no_lower_memory_request_is_urged_where_nodes_run_out():
+    rows = [record("a", size={"memory_request_bytes": 1024 * MIB})] * 30
+    urged = [report_on(each).workloads[0].actions[-1] for each in (rows, [*rows, killed("k", "host_memory")])]
+    assert [action.startswith("Request") for action in urged] == [True, False]
+
+
 def test_no_request_shows_no_waste():
     assert report_on([record("a")] * 30).workloads[0].waste == {}
 

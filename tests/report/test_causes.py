@@ -8,7 +8,7 @@ from rich.console import Console
 from sandbox_exporter.cli import report_view
 from sandbox_exporter.report import page
 from sandbox_exporter.units import MIB
-from tests.report.made_up import killed, record, report_on, stopped
+from tests.report.made_up import gathered, killed, record, report_on, stopped
 
 ELSEWHERE = {"host_memory": "the host ran out", "shared_memory_limit": "limit shared", "memory_daemon": "systemd-oomd"}
 
@@ -81,6 +81,13 @@ def test_kills_that_cannot_be_known_are_never_none(fields, others):
     assert (report.oom.unknown, report.oom.share_pct) == (3, 0 if others else None)
     for text in shown(report):
         assert ("cannot be ruled out in 3" in text, "none" in text.replace('="none"', "")) == (True, False)
+
+
+def test_kills_that_cannot_be_known_have_no_share_to_compare_or_to_group():
+    rows = [record("a", usage={"oom_kills": None})] * 20
+    report = report_on(rows, by="owner", baseline=gathered(rows, uids="earlier"))
+    assert [change.measure for change in report.workloads[0].changes] == ["memory_bytes", "cpu_seconds", "seconds"]
+    assert report.by.groups[0].oom_pct is None
 
 
 def test_kills_that_were_counted_can_be_none():

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sandbox_exporter.analysis.runs import END_MISSED, MEASURED, OOM, SAMPLED, UNMEASURED, RunTable
 from sandbox_exporter.analysis.significance import Pair, mean, mean_test, noise_in, rank_test, share_test
@@ -46,34 +47,36 @@ class Change(Struct, frozen=True, kw_only=True):
 
 
 class _Tested(NamedTuple):
-    measure: Measure
-    task: str | None
-    groups: list[Pair]
-    p_values: tuple[float, float]
+    change: Change  # with no verdict yet
+    p_rise: float
+    p_fall: float
 
 
 def compare(workloads: Sequence[tuple[Runs, Runs]]) -> list[list[Change]]:
     """For each workload: every measure of the whole, and then those of its tasks that changed, the most first."""
-    wholes: list[list[Change]] = []
     found: list[tuple[list[_Tested], list[_Tested]]] = []
+    task_tests = 0
     for earlier, later in workloads:
         whole, tasks = [], []
+        kills_are_known = any(table.count_unknown_kills() < len(table) for table, _ in (earlier, later))
         for (measure, before), (_, after) in zip(_measures(earlier), _measures(later), strict=True):
+            if not (before and after) or (measure == "oom_pct" and not kills_are_known):
+                continue
             shared = {task: Pair(before[task], after[task]) for task in after if task in before}
-            if before and after:
-                groups = _comparable(before, after, list(shared.values()))
-                test = share_test if measure == "oom_pct" else rank_test
-                whole.append(_Tested(measure, None, groups, test(groups)))
-                tasks += _test_tasks(measure, shared)
+            groups = _comparable(before, after, list(shared.values()))
+            whole.append(_tested(measure, None, groups, (share_test if measure == "oom_pct" else rank_test)(groups)))
+            for task, p_values in _test_tasks(measure, shared):
+                task_tests += 1
+                if min(p_values) <= _TASK_ALARMS:
+                    tasks.append(_tested(measure, task, [shared[task]], p_values))
         found.append((whole, tasks))
 
-    whole_level = _WORKLOAD_ALARMS / max(sum(len(whole) for whole, _ in found), 1)
-    task_level = _TASK_ALARMS / max(sum(len(tasks) for _, tasks in found), 1)
+    whole_tests, changes = sum(len(whole) for whole, _ in found), []
     for whole, tasks in found:
-        unusual = [_change(each, task_level) for each in tasks if min(each.p_values) <= task_level]
-        changed = sorted((each for each in unusual if each.verdict != "same"), key=_largest_first)
-        wholes.append([*(_change(each, whole_level) for each in whole), *changed])
-    return wholes
+        of_tasks = (_judged(each, _TASK_ALARMS / task_tests) for each in tasks)
+        changed = sorted((each for each in of_tasks if each.verdict != "same"), key=_largest_first)
+        changes.append([*(_judged(each, _WORKLOAD_ALARMS / whole_tests) for each in whole), *changed])
+    return changes
 
 
 def _measures(runs: Runs) -> Iterator[tuple[Measure, ByTask]]:
@@ -112,16 +115,15 @@ def _comparable(before: ByTask, after: ByTask, shared: list[Pair]) -> list[Pair]
     return [Pair(one_of_each(before), one_of_each(after))]
 
 
-def _test_tasks(measure: Measure, shared: dict[str | None, Pair]) -> list[_Tested]:
+def _test_tasks(measure: Measure, shared: dict[str | None, Pair]) -> Iterator[tuple[str, tuple[float, float]]]:
     tasks = {task: pair for task, pair in shared.items() if task and min(map(len, pair)) >= _FEWEST_OF_A_TASK}
     if measure == "oom_pct":
-        return [_Tested(measure, task, [pair], share_test([pair])) for task, pair in tasks.items()]
+        return ((task, share_test([pair])) for task, pair in tasks.items())
     usual = noise_in(tasks.values())
-    return [_Tested(measure, task, [pair], mean_test(pair, usual)) for task, pair in tasks.items()]
+    return ((task, mean_test(pair, usual)) for task, pair in tasks.items())
 
 
-def _change(tested: _Tested, level: float) -> Change:
-    measure, task, groups, (p_rise, p_fall) = tested
+def _tested(measure: Measure, task: str | None, groups: list[Pair], p_values: tuple[float, float]) -> _Tested:
     # A group weighs the same on both sides, and most where both have many runs.
     weights = [len(before) * len(after) / (len(before) + len(after)) for before, after in groups]
     before, after = (
@@ -130,25 +132,30 @@ def _change(tested: _Tested, level: float) -> Change:
     )
     before, after = (100 * before, 100 * after) if measure == "oom_pct" else (math.exp(before), math.exp(after))
     runs_before, runs_after = (sum(len(group[side]) for group in groups) for side in (0, 1))
-    verdict: Verdict = "same"
-    if p_rise <= level and after >= LEAST_CHANGE * before:
-        verdict = "worse"
-    elif p_fall <= level / 4 and before >= LEAST_CHANGE * after:
-        verdict = "better"
-    elif task is None and min(runs_before, runs_after) < FEWEST_RUNS:
-        verdict = "too_few"
     places = 0 if measure == "memory_bytes" else 4
-    return Change(
+    change = Change(
         measure=measure,
         task=task,
-        verdict=verdict,
+        verdict="same",
         before=round(before, places),
         after=round(after, places),
         change_pct=round(100 * (after / before - 1), 1) if before else None,
-        p_value=float(f"{min(p_rise, p_fall):.2g}"),
+        p_value=float(f"{min(p_values):.2g}"),
         runs_before=runs_before,
         runs_after=runs_after,
     )
+    return _Tested(change, *p_values)
+
+
+def _judged(tested: _Tested, level: float) -> Change:
+    change = tested.change
+    if tested.p_rise <= level and change.after >= LEAST_CHANGE * change.before:
+        return replace(change, verdict="worse")
+    if tested.p_fall <= level / 4 and change.before >= LEAST_CHANGE * change.after:
+        return replace(change, verdict="better")
+    if change.task is None and min(change.runs_before, change.runs_after) < FEWEST_RUNS:
+        return replace(change, verdict="too_few")
+    return change
 
 
 def _largest_first(change: Change) -> tuple[bool, float]:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import compress
 from typing import Literal, TypeVar
 
-from sandbox_exporter.analysis.endings import DISRUPTIONS, ELSEWHERE, Oom, oom_cause
+from sandbox_exporter.analysis.endings import DISRUPTIONS, ELSEWHERE, Oom, kills_are_known, oom_cause
 from sandbox_exporter.analysis.excerpt import Excerpt
 
 T = TypeVar("T")
@@ -30,8 +30,8 @@ UNKNOWN = -1.0  # in `seconds` and `cpu_seconds`
 Column = Literal["bottom", "top", "limit", "seconds", "cpu_seconds"]
 _COLUMNS = ("bottom", "top", "limit", "seconds", "cpu_seconds")
 # A float of 4 bytes holds any whole number of pages up to 64 GiB exactly.
-_ROW = struct.Struct("5fIBB2x")
-_WORDS, _TASK_WORD, _KIND_BYTE, _PLACE_BYTE = _ROW.size // 4, 5, 24, 25
+_ROW = struct.Struct("5fIBB?x")
+_WORDS, _TASK_WORD, _KIND_BYTE, _PLACE_BYTE, _UNKNOWN_KILLS_BYTE = _ROW.size // 4, 5, 24, 25, 26
 
 
 class RunTable:
@@ -53,10 +53,15 @@ class RunTable:
             task,
             kind,
             place,
+            oom == "no" and not kills_are_known(record),
         )
 
     def count(self, *kinds: int) -> int:
         return sum(map(self.kinds().count, kinds))
+
+    def count_unknown_kills(self) -> int:
+        """The runs that show no OOM, but may have had one."""
+        return self._rows[_UNKNOWN_KILLS_BYTE :: _ROW.size].count(1)
 
     def kinds(self) -> bytearray:
         return self._rows[_KIND_BYTE :: _ROW.size]

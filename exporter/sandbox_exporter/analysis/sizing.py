@@ -94,6 +94,11 @@ def round_up(size: float) -> int:
     return math.ceil(mib / step) * step * MIB
 
 
+def format_limit(size: int) -> str:
+    """People copy it, so 1280 MiB must not read as 1.2 GiB."""
+    return format_size(size) if size % MIB or size % (512 * MIB) == 0 else f"{size // MIB} MiB"
+
+
 def size_memory(runs: RunTable, kill_share: float, vanished: int = 0) -> MemorySizing:
     """`vanished` counts the rollouts that left no result, as one that was killed would."""
     return _Sizer(runs, vanished).sizing(kill_share)
@@ -127,7 +132,10 @@ class _Sizer:
         doublings = (1 << power for power in range(24, 64))
         steps = [step for step in doublings if (median.value if median else top) / 2 < step < 2 * max(top, 16 * MIB)]
         listed = sorted({*steps[-7:], *filter(None, (current, choice.limit, choice.trial_limit))})
-        low, high = max(min(percentile(tops or topless, 5), listed[0]), MIB), max(listed[-1], top) * 1.1
+        low, high = (
+            max(min(percentile(tops or topless, 5), listed[0] / (1 if tops else 2)), MIB),
+            max(listed[-1], top) * 1.1,
+        )
         fine = {round(low * (high / low) ** (point / _CURVE_POINTS)) for point in range(_CURVE_POINTS + 1)}
         survived = in_order(self._bottoms, self._unbounded_bottoms)
 
@@ -172,7 +180,7 @@ class _Sizer:
         trial = round_up(2 * max(percentile(killed, 50), percentile(self._sorted_tops or killed, 99)))
         reasons = [
             f"{100 * ooms / runs:.3g}% of these runs had an OOM, which hides what they needed, {unproven}",
-            f"Mend the tasks if the OOMs are clustered. Otherwise measure again under {format_size(trial)}.",
+            f"Mend the tasks if the OOMs are clustered. Otherwise measure again under {format_limit(trial)}.",
         ]
         return _Choice(reasons, trial_limit=trial)
 
@@ -192,7 +200,7 @@ class _Sizer:
         limit = self._lowest_limit(max(spare, 0), above)
 
         reasons = [
-            f"A limit of {format_size(limit)} should kill at most {100 * stated:g}% of runs like these "
+            f"A limit of {format_limit(limit)} should kill at most {100 * stated:g}% of runs like these "
             f"({CONFIDENCE:.0%} confidence)."
         ]
         wanted = f"{100 * kill_share:g}%"

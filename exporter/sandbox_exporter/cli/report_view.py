@@ -67,8 +67,8 @@ def _to_do(result: Report) -> Iterator[Group]:
 
 def _runs(of: Report | Workload) -> Rows:
     yield "Runs", plain(f"{of.runs:,}: {layout.endings(of.endings)}")
-    if of.outcomes and of.outcomes != of.endings:
-        yield "Outcomes", plain(layout.endings(of.outcomes))
+    if outcomes := layout.outcomes(of):
+        yield "Outcomes", plain(outcomes)
 
 
 def _census(census: Census) -> Rows:

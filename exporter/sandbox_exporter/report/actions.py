@@ -5,13 +5,15 @@ from collections.abc import Iterator, Sequence
 from sandbox_exporter.analysis.clustering import TaskCount
 from sandbox_exporter.analysis.endings import DISRUPTIONS
 from sandbox_exporter.analysis.fit import Fit
-from sandbox_exporter.analysis.sizing import FEWEST_RUNS
+from sandbox_exporter.analysis.sizing import FEWEST_RUNS, format_limit
+from sandbox_exporter.analysis.waste import Waste
 from sandbox_exporter.report import wording
 from sandbox_exporter.report.result import Workload
 from sandbox_exporter.report.wording import counted, percent, quoted
 from sandbox_exporter.units import format_cores, format_size
 
 _MOST_NAMES = 3
+_LEAST_FREED_PCT = 10
 _FOR_THE_HOST = "Run fewer sandboxes on each node, or limit the largest ones."
 _ELSEWHERE = {
     "host_memory": (_FOR_THE_HOST, "The host ran out of memory in {}."),
@@ -60,12 +62,12 @@ def _ooms(workload: Workload) -> Iterator[str]:
         worst = _listed([each.task for each in census.tasks])
         yield f"Look at the tasks that run out of memory most, before you raise the limit: {worst}.{victim}"
     elif memory.trial_limit_bytes:
-        yield f"Try a memory limit of {format_size(memory.trial_limit_bytes)}, and measure again: {share}.{victim}"
+        yield f"Try a memory limit of {format_limit(memory.trial_limit_bytes)}, and measure again: {share}.{victim}"
     elif own and not memory.limit_bytes:
         yield f"See why {share}, with `sandbox-exporter sandboxes get`.{victim}"
     for cause, (remedy, what) in _ELSEWHERE.items():
         if count := census.causes.get(cause):
-            yield f"{remedy} {what.format(counted(count, 'run'))} A higher limit for this workload will not help."
+            yield f"{remedy} {what.format(counted(count, 'run'))} A higher limit of their own will not help."
 
 
 def _fix_tasks(tasks: Sequence[TaskCount]) -> str:
@@ -82,29 +84,32 @@ def _fit(fit: Fit) -> str:
     if not fit.sandboxes:
         return f"Use a larger node: one sandbox may need more than {node} has."
     return (
-        f"Run at most {fit.sandboxes:,} at once on {node}, each with a limit of {format_size(fit.limit_bytes or 0)}. "
-        f"They will fill its memory no more than {percent(fit.risk_pct)} of the time."
+        f"Run at most {fit.sandboxes:,} at once on {node}. With limits of {format_limit(fit.limit_bytes or 0)} or "
+        f"less, they should fill its memory no more than {percent(fit.risk_pct)} of the time."
     )
 
 
 def _settings(workload: Workload) -> Iterator[str]:
     memory, cpu, limits = workload.memory, workload.cpu, []
     if memory.limit_bytes and memory.limit_bytes != memory.current_limit_bytes:
-        now = format_size(memory.current_limit_bytes) if memory.current_limit_bytes else "unlimited"
-        limits.append(f"the memory limit to {format_size(memory.limit_bytes)} (now {now})")
+        now = format_limit(memory.current_limit_bytes) if memory.current_limit_bytes else "unlimited"
+        limits.append(f"the memory limit to {format_limit(memory.limit_bytes)} (now {now})")
     if cpu.limit_cores and cpu.limit_cores != cpu.current_limit_cores:
         now = format_cores(cpu.current_limit_cores) if cpu.current_limit_cores else "unlimited"
         limits.append(f"the CPU limit to {format_cores(cpu.limit_cores)} (now {now})")
     if limits:
         yield f"{'For the other tasks, set' if workload.tasks_apart else 'Set'} {' and '.join(limits)}."
     elif memory.limit_bytes:
-        yield f"Keep the memory limit of {format_size(memory.limit_bytes)}."
+        yield f"Keep the memory limit of {format_limit(memory.limit_bytes)}."
 
     freed = []
-    for name, request in (("memory", memory.request_bytes), ("cpu", cpu.request_cores)):
-        waste = workload.waste.get(name)
-        if request and waste and (waste.freed_pct or 0) >= 10:
-            freed.append(f"{wording.amount(name, request)} (now {wording.amount(name, waste.request)})")
+    # Lower requests would put more sandboxes on nodes that are already full.
+    nodes_are_full = workload.oom.elsewhere or "evicted_memory" in workload.endings
+    waste = None if nodes_are_full else workload.waste.get("memory")
+    if memory.request_bytes and waste and _is_worth_freeing(waste):
+        freed.append(f"{format_limit(memory.request_bytes)} (now {format_size(waste.request)})")
+    if cpu.request_cores and (waste := workload.waste.get("cpu")) and _is_worth_freeing(waste):
+        freed.append(f"{format_cores(cpu.request_cores)} (now {format_cores(waste.request)})")
     if freed:
         yield f"Request {' and '.join(freed)}, to free what it reserves and does not need."
 
@@ -113,6 +118,10 @@ def _settings(workload: Workload) -> Iterator[str]:
             yield f"Run it more. A suggested limit takes {FEWEST_RUNS} runs, and there are {workload.runs}."
         elif not workload.oom.count and not any(map(workload.endings.get, DISRUPTIONS)):
             yield "Follow its runs with `sandbox-exporter run` or `serve`. Too few peaks are known to suggest a limit."
+
+
+def _is_worth_freeing(waste: Waste) -> bool:
+    return (waste.freed_pct or 0) >= _LEAST_FREED_PCT
 
 
 def _listed(names: Sequence[str]) -> str:

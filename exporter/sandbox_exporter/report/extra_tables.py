@@ -22,7 +22,7 @@ def comparison(report: Report) -> list[str]:
     runs = f"the baseline's {counted(compared.baseline_runs, 'run')}"
     verdicts = [change.verdict for workload in report.workloads for change in workload.changes or ()]
     if compared.worse or compared.better:
-        lines = [f"Against {runs}, measures that are worse: {compared.worse:,}; better: {compared.better:,}."]
+        lines = [f"Against {runs}, {counted(compared.worse, 'measure')} got worse and {compared.better:,} got better."]
     elif "same" in verdicts:
         lines = [f"Nothing differs from {runs} by more than noise."]
     else:
@@ -72,13 +72,13 @@ def _change_cells(change: Change) -> list[str]:
 def _changes(workload: Workload) -> Grid:
     whole = [change for change in workload.changes or () if change.task is None]
     rows = [[_capital(wording.MEASURES[each.measure]), *_change_cells(each)] for each in whole]
-    return Grid(["Typical run", "Baseline", "Now", "Change", "Verdict"], rows)
+    return Grid(["Against the baseline", "Before", "Now", "Change", "Verdict"], rows)
 
 
 def _task_changes(workload: Workload) -> Grid:
     changed = [change for change in workload.changes or () if change.task is not None]
     rows = [[f"{each.task}: {wording.MEASURES[each.measure]}", *_change_cells(each)] for each in changed[:MOST_TASKS]]
-    return Grid(["Task", "Baseline", "Now", "Change", "Verdict"], capped(rows, len(changed)))
+    return Grid(["Task that changed", "Before", "Now", "Change", "Verdict"], capped(rows, len(changed)))
 
 
 def _fit(workload: Workload) -> Grid:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from sandbox_exporter.analysis.endings import Oom, kills_are_known, oom_in
+from sandbox_exporter.analysis.endings import Oom, oom_in
 from sandbox_exporter.analysis.excerpt import Excerpt
 from sandbox_exporter.analysis.runs import KILLED_ELSEWHERE, MEASURED, OOM, SAMPLED, Column, RunTable
 from sandbox_exporter.analysis.sizing import need_percentiles
@@ -21,19 +21,18 @@ class Groups:
         self._key = key
         self._label = None if key in (*_FIELDS, "step", "label") else re.sub(r"^label[=:]", "", key)
         self._runs: defaultdict[str | None, RunTable] = defaultdict(RunTable)
-        self._unknown: defaultdict[str | None, int] = defaultdict(int)
 
     def add(self, record: Excerpt, oom: Oom) -> None:
         if self._key == "step":
             for name, step in _steps(record):
-                self._add(name, step, oom_in(step))
+                self._runs[name].add(step, oom_in(step))
         elif self._key == "label":
             for pair in [f"{name}={value}" for name, value in record.labels.items()] or (None,):
-                self._add(pair, record, oom)
+                self._runs[pair].add(record, oom)
+        elif self._label is None:
+            self._runs[getattr(record, self._key)].add(record, oom)
         else:
-            self._add(
-                getattr(record, self._key) if self._label is None else record.labels.get(self._label), record, oom
-            )
+            self._runs[record.labels.get(self._label)].add(record, oom)
 
     def grouping(self) -> Grouping:
         if self._label is not None and set(self._runs) == {None}:
@@ -41,14 +40,9 @@ class Groups:
         groups = sorted(map(self._group, self._runs), key=lambda each: (-each.ooms, -each.runs, each.name or ""))
         return Grouping(self._key, tuple(groups))
 
-    def _add(self, name: str | None, record: Excerpt, oom: Oom) -> None:
-        self._runs[name].add(record, oom)
-        if oom == "no" and not kills_are_known(record):
-            self._unknown[name] += 1
-
     def _group(self, name: str | None) -> Group:
-        runs, unknown = self._runs[name], self._unknown.get(name, 0)
-        ooms = runs.count(OOM, KILLED_ELSEWHERE)
+        runs = self._runs[name]
+        ooms, unknown = runs.count(OOM, KILLED_ELSEWHERE), runs.count_unknown_kills()
         return Group(
             name=name,
             runs=len(runs),

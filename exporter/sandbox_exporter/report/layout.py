@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sandbox_exporter.analysis.census import Census, Verdict
 from sandbox_exporter.analysis.clustering import TaskCount
-from sandbox_exporter.analysis.sizing import Candidate, MemorySizing
+from sandbox_exporter.analysis.sizing import Candidate, MemorySizing, format_limit
 from sandbox_exporter.analysis.statistics import Percentile
 from sandbox_exporter.model import Severity
 from sandbox_exporter.report import result
@@ -45,6 +45,11 @@ def endings(counts: dict[str, int]) -> str:
     parts = [f"{count:,} {ending(name)}" for name, count in counts.items()]
     others = sum(list(counts.values())[MOST_ENDINGS:])
     return ", ".join(parts[:MOST_ENDINGS] + [f"{others:,} others"] * bool(others))
+
+
+def outcomes(of: Report | Workload) -> str | None:
+    """The harness's words, unless the endings already show them all."""
+    return None if of.outcomes.items() <= of.endings.items() else endings(of.outcomes)
 
 
 def title(workload: Workload) -> str:
@@ -91,7 +96,7 @@ def tasks(counts: Sequence[TaskCount], most: int = MOST_TASKS, heading: str = "T
 
 
 def tasks_apart(workload: Workload) -> Grid:
-    return tasks(workload.tasks_apart, heading="Task left out")
+    return tasks(workload.tasks_apart, heading="Task not sized")
 
 
 def programs(census: Census) -> Grid:
@@ -133,7 +138,7 @@ def candidates(memory: MemorySizing) -> Grid:
     rows = []
     for each in memory.candidates:
         note = role(each.limit_bytes, memory)
-        rows.append([format_size(each.limit_bytes) + (f" ({note})" if note else ""), killed(each)])
+        rows.append([format_limit(each.limit_bytes) + (f" ({note})" if note else ""), killed(each)])
     return Grid(["Memory limit", "Would have killed"], rows)
 
 

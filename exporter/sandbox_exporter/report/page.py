@@ -13,6 +13,7 @@ from sandbox_exporter.text import printable
 
 _MOST_TASKS = 15
 _MOST_INPUTS = 20
+_MOST_PHONE_COLUMNS = 3
 _TITLE = "<title>Sandbox report:"
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
@@ -68,11 +69,13 @@ def _table(grid: layout.Grid, bars: Sequence[float] = ()) -> str:
     head = "".join(f'<th scope="col">{_text(heading)}</th>' for heading in grid.headings) + "<td></td>" * bool(bars)
     rows = []
     for index, (name, *numbers) in enumerate(grid.rows):
-        cells = "".join(f"<td>{_text(number)}</td>" for number in numbers)
+        labelled = zip(grid.headings[1:], numbers, strict=True)
+        cells = "".join(f'<td data-heading="{_text(heading)}">{_text(number)}</td>' for heading, number in labelled)
         if index < len(bars):
             cells += f'<td class="bar"><span><span style="width:{bars[index]:.1%}"></span></span></td>'
         rows.append(f'<tr><th scope="row">{_text(name)}</th>{cells}</tr>')
-    return f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{"".join(rows)}</tbody></table></div>'
+    style = "scroll wide" if len(grid.headings) > _MOST_PHONE_COLUMNS else "scroll"
+    return f'<div class="{style}"><table><thead><tr>{head}</tr></thead><tbody>{"".join(rows)}</tbody></table></div>'
 
 
 def _tiles(endings: dict[str, int]) -> str:
@@ -85,8 +88,8 @@ def _tiles(endings: dict[str, int]) -> str:
 
 
 def _outcomes(of: Report | Workload) -> list[str]:
-    differ = of.outcomes and of.outcomes != of.endings
-    return [f"The harness says: {wording.unmarked(layout.endings(of.outcomes))}."] if differ else []
+    outcomes = layout.outcomes(of)
+    return [f"The harness says: {wording.unmarked(outcomes)}."] if outcomes else []
 
 
 def _to_do(report: Report) -> str:

@@ -2,7 +2,7 @@
 
 import math
 
-from sandbox_exporter.analysis.sizing import MemorySizing
+from sandbox_exporter.analysis.sizing import MemorySizing, format_limit
 from sandbox_exporter.report import layout
 from sandbox_exporter.units import format_size
 
@@ -43,7 +43,7 @@ def kill_curve(memory: MemorySizing) -> str:
         if role := layout.role(limit, memory):
             style = "current" if role == "current" else "advised"
             parts.append(f'<line class="mark {style}" x1="{x(limit)}%" x2="{x(limit)}%" y2="100%"/>')
-            legend.append(f'<li class="{style}">{format_size(limit)} {role}</li>')
+            legend.append(f'<li class="{style}">{format_limit(limit)} {role}</li>')
     label = "Share of past runs that each memory limit would have killed"
     return (
         f'<ul class="legend">{"".join(legend)}</ul>'

@@ -10,7 +10,7 @@ from sandbox_exporter.analysis.census import Census, Struck, take_census
 from sandbox_exporter.analysis.clustering import TaskCount, bad_tasks
 from sandbox_exporter.analysis.compare import Change, Runs, compare
 from sandbox_exporter.analysis.cpu_sizing import CpuSizing, CpuUse
-from sandbox_exporter.analysis.endings import Oom, kills_are_known, oom_cause
+from sandbox_exporter.analysis.endings import Oom, oom_cause
 from sandbox_exporter.analysis.excerpt import Excerpt
 from sandbox_exporter.analysis.fit import Node, fit_on
 from sandbox_exporter.analysis.runs import FIRST_IN_WORKLOAD, FIRST_OF_ROLLOUT, FURTHER, NO_TASK, RunTable
@@ -43,7 +43,7 @@ class _Sums:
         self.struck: list[Struck] = []
         self.struck_pods: dict[Pod, Struck] = {}
         self.container: str | None = None  # empty where they differ
-        self.unknown = self.vanished = 0
+        self.vanished = 0
 
 
 class Totals:
@@ -72,8 +72,6 @@ class Totals:
             sums.struck.append(Struck(self._rollouts, record.task, oom, oom_cause(record), victims))
             if source.pod:
                 sums.struck_pods[source.namespace, source.pod] = sums.struck[-1]
-        elif not kills_are_known(record):
-            sums.unknown += 1
         if self._groups and not source.helper:
             self._groups.add(record, oom)
 
@@ -123,7 +121,7 @@ class Totals:
     def _workload(self, key: Key, names: Sequence[str | None], kill_share: float, node: Node | None) -> Workload:
         (workload, owner, helper), sums = key, self._sums[key]
         rollouts = _named(Counter(sums.runs.tasks_at(FIRST_OF_ROLLOUT, FIRST_IN_WORKLOAD)), names)
-        census = take_census(sums.struck, rollouts, runs=len(sums.runs), unknown=sums.unknown)
+        census = take_census(sums.struck, rollouts, runs=len(sums.runs), unknown=sums.runs.count_unknown_kills())
         memory, apart = self._memory(sums, census, sum(rollouts.values()), kill_share)
         cpu, reserved, fit = sums.cpu.sizing(), sums.reservations, None
         waste = {"cpu": reserved.cpu.waste(cpu.request_cores), "memory": reserved.memory.waste(memory.request_bytes)}
@@ -176,7 +174,7 @@ class Totals:
             [each for sums in mains for each in sums.struck],
             _named(rollouts, names),
             runs=self._count(),
-            unknown=sum(sums.unknown for sums in mains),
+            unknown=sum(sums.runs.count_unknown_kills() for sums in mains),
             in_helpers=list(pods.values()),
         )
 

@@ -1,7 +1,7 @@
 """The words for the report's numbers."""
 
 from sandbox_exporter.analysis.compare import Change, Measure
-from sandbox_exporter.units import format_cores, format_duration, format_size
+from sandbox_exporter.units import format_duration, format_size
 
 MEASURES: dict[Measure, str] = {
     "memory_bytes": "memory need",
@@ -42,10 +42,6 @@ def unmarked(name: str) -> str:
 
 def ending(name: str) -> str:
     return _ENDINGS.get(name, name)
-
-
-def amount(resource: str, value: float) -> str:
-    return format_cores(value) if resource == "cpu" else format_size(value)
 
 
 def measured(measure: Measure, value: float) -> str:
