@@ -40,6 +40,12 @@ def test_runs_that_the_host_killed_keep_the_limit_from_falling_under_them_and_ne
     assert report_on(rows).workloads[0].memory.limit_bytes == 1100 * MIB
 
 
+def test_a_run_with_no_limit_that_filled_the_host_does_not_set_the_limit():
+    rows = [*healthy(limit_mib=None), killed("k", "host_memory", 60_000, limit_mib=None)]
+    memory = report_on(rows).workloads[0].memory
+    assert (memory.limit_bytes, "may kill runs like them" in memory.advice[-1]) == (112 * MIB, True)
+
+
 def test_where_the_host_killed_every_run_there_is_no_limit_to_try():
     (workload,) = report_on([killed("k", "host_memory")] * 40).workloads
     assert (workload.memory.limit_bytes, workload.memory.trial_limit_bytes) == (None, None)

@@ -221,13 +221,13 @@ class _Sizer:
         enough = [_enough(bottom, top, limit) for bottom, top, limit in ranges if top >= lowest and limit > above]
         # A run that was not seen to finish cannot show that a limit is enough, but it can show that one is too low.
         enough += [HEADROOM * need for need in self._runs.needs(END_MISSED)]
-        limit = round_up(sorted(enough)[-1 - spare])
-        if self._stopped:
-            # Their own limit did not stop them, so they never ask for more than that.
-            enough += [HEADROOM * need for need in self._runs.needs(KILLED_ELSEWHERE, DISRUPTED)]
-            own_limit = max(self._runs.column("limit", KILLED_ELSEWHERE, DISRUPTED))
-            limit = max(limit, int(min(round_up(sorted(enough)[-1 - spare]), own_limit)))
-        return limit
+        limits = list(map(round_up, sorted(enough)[-1 - spare :]))
+        # One that something else stopped asks for no more than it had. With no limit, it may have filled the host.
+        for kind in (KILLED_ELSEWHERE, DISRUPTED):
+            for need, own in zip(self._runs.needs(kind), self._runs.column("limit", kind), strict=True):
+                if kind == DISRUPTED or own < UNLIMITED:
+                    limits.append(int(min(round_up(HEADROOM * need), own)))
+        return sorted(limits)[-1 - spare]
 
     def _caveats(self) -> list[str]:
         caveats = []
@@ -246,6 +246,11 @@ class _Sizer:
             caveats.append(
                 f"{self._stopped:,} runs were cut short by something other than their own limit, such as the host or "
                 "an eviction. They neither vouch for a limit nor raise the one that they had."
+            )
+        if unlimited := self._runs.column("limit", KILLED_ELSEWHERE).count(UNLIMITED):
+            caveats.append(
+                f"{unlimited:,} of them had no limit, and may themselves have used up the memory. "
+                "The suggestion leaves those out, so it may kill runs like them."
             )
         return caveats
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -105,6 +106,14 @@ class Totals:
             counts=Counts(),
         )
 
+    @cached_property
+    def _helpers(self) -> dict[tuple[str, str], list[RunTable]]:
+        found = defaultdict(list)
+        for (workload, owner, helper), sums in self._sums.items():
+            if helper is not None:
+                found[workload, owner].append(sums.runs)
+        return found
+
     def _mains(self) -> list[_Sums]:
         return [sums for (*_, helper), sums in self._sums.items() if helper is None]
 
@@ -126,8 +135,7 @@ class Totals:
         cpu, reserved, fit = sums.cpu.sizing(), sums.reservations, None
         waste = {"cpu": reserved.cpu.waste(cpu.request_cores), "memory": reserved.memory.waste(memory.request_bytes)}
         if node and helper is None:
-            helpers = [each.runs for other, each in self._sums.items() if other[:2] == key[:2] and other != key]
-            fit = fit_on(node, sums.runs, memory, helpers)
+            fit = fit_on(node, sums.runs, memory, self._helpers.get((workload, owner), ()))
         return Workload(
             workload=workload,
             owner=owner,
