@@ -558,6 +558,12 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Failure'
+        '502':
+          description: 'On the hub: its node cannot be reached'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
       parameters:
       - name: id
         in: path
@@ -617,6 +623,12 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Failure'
+        '502':
+          description: 'On the hub: its node cannot be reached'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
         '503':
           description: Too many streams and waits are open
           content:
@@ -721,6 +733,12 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Record'
+        '502':
+          description: 'On the hub: its node cannot be reached'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
       parameters:
       - name: id
         in: path
@@ -776,6 +794,12 @@ paths:
                 $ref: '#/components/schemas/Record'
         '413':
           description: The body is too large
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '502':
+          description: 'On the hub: its node cannot be reached'
           content:
             application/json:
               schema:
@@ -1027,6 +1051,53 @@ paths:
         required: true
         schema:
           type: string
+  /v1/records:
+    post:
+      summary: 'Hub only: store up to 1000 records; the body may be gzipped'
+      responses:
+        '200':
+          description: Which were stored
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Receipt'
+        '400':
+          description: A parameter or a value is not valid
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '401':
+          description: The token is missing or wrong
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '403':
+          description: Not a loopback host name, with no credential set; or a token whose role may not do this
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '413':
+          description: The body is too large
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+        '503':
+          description: The database is away
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Refusal'
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: array
+              items:
+                $ref: '#/components/schemas/Record'
   /v1/events:
     get:
       summary: Starts, OOM kills, findings and ends
@@ -2150,3 +2221,33 @@ components:
       required:
       - name
       additionalProperties: false
+    Receipt:
+      title: Receipt
+      type: object
+      properties:
+        accepted:
+          type: integer
+        refused:
+          type: array
+          items:
+            $ref: '#/components/schemas/Refused'
+        hub:
+          type: string
+        heartbeat_seconds:
+          type: number
+      required:
+      - accepted
+      - refused
+      - hub
+      - heartbeat_seconds
+    Refused:
+      title: Refused
+      type: object
+      properties:
+        index:
+          type: integer
+        error:
+          type: string
+      required:
+      - index
+      - error

@@ -4,6 +4,7 @@ import msgspec
 import yaml
 
 from sandbox_exporter import __version__
+from sandbox_exporter.forwarding.wire import MOST_RECORDS, Receipt
 from sandbox_exporter.model import CAUSES, PHASES, REASONS, Program, Record, Snapshot, Step
 from sandbox_exporter.model.overview import Detail, Overview
 from sandbox_exporter.web.sandboxes import DEFAULT_PAGE, MAX_PAGE, MAX_WAIT_MS, Annotation, Wait
@@ -35,6 +36,7 @@ SHAPES = (
     Step,
     StepToBegin,
     list[Program],
+    Receipt,
 )
 _references, COMPONENTS = msgspec.json.schema_components(SHAPES, ref_template="#/components/schemas/{name}")
 SCHEMAS = dict(zip(SHAPES, _references, strict=True))
@@ -72,6 +74,7 @@ BAD = {400: answer("A parameter or a value is not valid", Refusal)}
 FAILED = {500: answer("The reading failed", Failure)}
 FULL = {503: answer("Too many streams and waits are open", Refusal)}
 NOT_LIVE = {409: answer("It runs, but that cannot be done for it here", Refusal), 410: answer("It has ended", Record)}
+NOT_LIVE |= {502: answer("On the hub: its node cannot be reached", Refusal)}
 NOT_A_RUN = {409: answer("It was not started by `run`", Refusal)}
 SNAPSHOTS = {200: answer("`data: {Snapshot}` at once, then every second", None, "text/event-stream")}
 HEALTH = {"get": operation("Whether the exporter serves", {200: answer("It does", None, "text/plain")}, public=True)}
@@ -172,6 +175,13 @@ PATHS = {
         "post": of_sandbox(
             "Admin: end it; safe to repeat",
             {200: answer("It had ended", Record), 202: answer("It has been told to end", Record)} | NOT_A_RUN | FAILED,
+        )
+    },
+    "/v1/records": {
+        "post": operation(
+            f"Hub only: store up to {MOST_RECORDS} records; the body may be gzipped",
+            {200: answer("Which were stored", Receipt), 503: answer("The database is away", Refusal)} | TOO_LARGE,
+            requestBody=body(list[Record]),
         )
     },
     "/v1/events": {

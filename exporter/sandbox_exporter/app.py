@@ -13,6 +13,7 @@ from sandbox_exporter.health import Health
 from sandbox_exporter.hosts import node_name
 from sandbox_exporter.inspector import Inspection
 from sandbox_exporter.memory_budget import MemoryBudget
+from sandbox_exporter.model import Record
 from sandbox_exporter.model.events import SaveDue
 from sandbox_exporter.query.event_log import EventLog
 from sandbox_exporter.query.queries import Node
@@ -55,6 +56,7 @@ class App:
         """Raises UserError for a scope that cannot be watched, before anything is written."""
         self.config = config
         self.on_tick: list[Callable[[], None]] = []
+        self.on_event: list[Callable[[str, Record], None]] = []
         self.health = Health(started_at=round(clock.wall(), 3))
         self.machine = Machine(scope.procfs)
         self.memory_budget = MemoryBudget.of_this_process()
@@ -85,6 +87,7 @@ class App:
             notes = self._notes = Notes(await store.notes(), await store.on_disk(SqliteStore.unended) or (), store.note)
             await stack.enter_async_context(namers.connected(notes.last_seen))
             events = EventLog(store.annotated)
+            events.listeners += self.on_event
             fleet.subscribe(self._save)
             fleet.subscribe(events.on_change)
             self.on_tick.append(events.tick)

@@ -156,14 +156,14 @@ def test_every_filter_gives_what_a_plain_reading_gives(database, monkeypatch):
 
 def test_revisions_rise_and_changes_follow_a_cursor(database):
     database.save(Entry(ended(number, revision=5, phase="running", reason=None), 0) for number in range(3))
-    first, cursor = database.changes(after=0, limit=2)
-    rest, cursor = database.changes(after=cursor, limit=2)
-    assert [each.uid for each in first + rest] == ["u0", "u1", "u2"]
-    assert database.changes(after=cursor, limit=2) == ([], cursor)
+    (cursor, first), *_ = database.changes(after=0)
+    rest = dict(database.changes(after=cursor))
+    assert [each.uid for each in (first, *rest.values())] == ["u0", "u1", "u2"]
+    assert (list(database.changes(after=max(rest))), database.count_changes(after=cursor)) == ([], 2)
 
     database.annotate("u1", {"outcome": "passed"}, now=0)
     database.save([Entry(ended(0, revision=1), 0)])  # by a writer that has not counted
-    changed, cursor = database.changes(after=cursor, limit=9)
-    assert [(each.uid, each.revision) for each in changed] == [("u1", 6), ("u0", 6)]
+    changed = dict(database.changes(after=max(rest)))
+    assert [(each.uid, each.revision) for each in changed.values()] == [("u1", 6), ("u0", 6)]
     database.save([Entry(ended(1, revision=6), 0)])
-    assert [(each.revision, each.outcome) for each in database.changes(after=cursor, limit=9)[0]] == [(7, "passed")]
+    assert [(each.revision, each.outcome) for _, each in database.changes(after=max(changed))] == [(7, "passed")]

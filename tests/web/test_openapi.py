@@ -25,6 +25,7 @@ SPEC = yaml.safe_load((ROOT / "docs/openapi.yaml").read_text())
 OPERATIONS = {
     (method.upper(), path): each for path, methods in SPEC["paths"].items() for method, each in methods.items()
 }
+del OPERATIONS["POST", "/v1/records"]  # only the hub has it
 
 
 @pytest.mark.parametrize(("path", "text"), documents().items(), ids=documents())

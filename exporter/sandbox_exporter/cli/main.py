@@ -19,6 +19,7 @@ from sandbox_exporter.text import printable
 
 COMMANDS = {
     "serve": "Serve metrics, records and the live page",
+    "hub": "Keep the records of many nodes in one place, and serve them",
     "check": "Read one sandbox once, and say what the numbers mean",
     "probe": "Print a shell script that reads a sandbox from inside",
     "env": "Print shell exports that cap tools' threads at the CPU limit",

@@ -49,6 +49,17 @@ def add_state_dir(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_hub(parser: argparse.ArgumentParser) -> None:
+    text = "forward records to this hub, with the token in $SANDBOX_EXPORTER_HUB_TOKEN"
+    parser.add_argument("--hub.url", dest="hub_url", metavar="URL", type=quantity(server_url), help=text)
+
+
+def server_url(text: str) -> str:
+    from sandbox_exporter.forwarding.wire import checked_url  # slow to import, and seldom needed
+
+    return checked_url(text)
+
+
 def add_roots(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--path.cgroupfs", dest="cgroupfs", metavar="DIR", help="cgroup root (default: /sys/fs/cgroup)")
     parser.add_argument("--path.procfs", dest="procfs", metavar="DIR", default="/proc", help="default: /proc")

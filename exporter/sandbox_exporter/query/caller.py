@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from sandbox_exporter.analysis.findings.kills import without_neighbours
 from sandbox_exporter.model import Record, Step
+from sandbox_exporter.model.newer import known_part
 
 _Part = TypeVar("_Part", Record, Step)
 
@@ -20,6 +21,7 @@ class Caller(NamedTuple):
         """A record of theirs, which names no sandbox of another owner."""
         if self.owners is None:
             return record
+        record = known_part(record)  # nobody can tell whom the other fields name
         return replace(self.part(record), steps=tuple(map(self.part, record.steps)))
 
     def part(self, part: _Part) -> _Part:

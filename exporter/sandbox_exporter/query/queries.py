@@ -15,7 +15,6 @@ from sandbox_exporter.query.caller import Caller
 from sandbox_exporter.query.event_log import EventLog
 from sandbox_exporter.query.stored import Found, StoredQueries
 from sandbox_exporter.store.base import Page, Selection
-from sandbox_exporter.store.histories import unpack_history
 from sandbox_exporter.store.server_store import ServerStore
 from sandbox_exporter.watch.sampler import Sampler
 
@@ -135,12 +134,6 @@ class Queries(StoredQueries):
     async def history(self, found: Found) -> list[Snapshot]:
         recent = found.sandbox.history(self._node.wall_offset) if found.sandbox else []
         return recent or await self.stored_history(found.record)
-
-    async def stored_history(self, record: Record) -> list[Snapshot]:
-        """The last two minutes of one that ended in trouble."""
-        return unpack_history(
-            next(filter(None, await self._node.store.call(lambda store: store.history(record.uid))), None)
-        )
 
     def view_of_step(self, step: Step) -> Step:
         return self._caller.part(step)

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import NamedTuple
 
 from sandbox_exporter.fleet.sandbox import Sandbox
-from sandbox_exporter.model import Record
+from sandbox_exporter.model import Record, Snapshot
 from sandbox_exporter.query.caller import Caller
 from sandbox_exporter.query.waiters import Waiters
 from sandbox_exporter.store.annotations import Edit
@@ -57,6 +57,9 @@ class StoredQueries(ABC):
             return now if now.record.phase == "terminated" else None
 
         return await self._first(found.record.uid, ended)
+
+    async def stored_history(self, record: Record) -> list[Snapshot]:
+        return await self._store.history(record.uid)
 
     async def annotate(self, found: Found, edit: Edit) -> Found:
         if edit:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple, Protocol
 
 from sandbox_exporter.clock import from_iso
-from sandbox_exporter.model import Record
+from sandbox_exporter.model import Record, Snapshot
 from sandbox_exporter.store.annotations import Edit
 
 FILTERS = ("owner", "workload", "phase", "reason", "cause", "node", "task")
@@ -68,6 +68,9 @@ class RecordStore(Protocol):
         """Newest first."""
 
     async def latest_ends(self, limit: int, owners: Collection[str] | None = None) -> list[Record]: ...
+
+    async def history(self, uid: str) -> list[Snapshot]:
+        """The last two minutes of one that ended in trouble."""
 
     async def annotate(self, uid: str, edit: Edit) -> None: ...
 

@@ -11,11 +11,11 @@ from typing import BinaryIO, TypeVar
 
 from sandbox_exporter.clock import Clock
 from sandbox_exporter.config import Retention
-from sandbox_exporter.model import Record
-from sandbox_exporter.sources.files import inode_of
+from sandbox_exporter.model import Record, Snapshot
 from sandbox_exporter.store import sqlite_file, unwritten
 from sandbox_exporter.store.annotations import Edit
 from sandbox_exporter.store.base import Entry, Page, Selection, StoreError
+from sandbox_exporter.store.histories import unpack_history
 from sandbox_exporter.store.leases import Lease, mark_lost
 from sandbox_exporter.store.retention import claim_pruning
 from sandbox_exporter.store.sqlite import IN_MEMORY, NOT_ERASED, SqliteStore
@@ -48,7 +48,6 @@ class ServerStore:
         self._lease: Lease | None = None
         self._pruning: BinaryIO | None = None
         self._disk: SqliteStore | None = None
-        self._disk_inode: int | None = None
         self._backlog = None if state_dir else SqliteStore(IN_MEMORY)
         self._twins = Twins(state_dir or "")
         self._queued: dict[str, Entry] = {}
@@ -123,6 +122,9 @@ class ServerStore:
     async def latest_ends(self, limit: int, owners: Collection[str] | None = None) -> list[Record]:
         found = await self.call(lambda store: store.latest_ends(limit, owners))
         return [record for records in found for record in records][:limit]
+
+    async def history(self, uid: str) -> list[Snapshot]:
+        return unpack_history(next(filter(None, await self.call(lambda store: store.history(uid))), None))
 
     async def annotated(self, records: Sequence[Record]) -> list[Record]:
         """Records that come from the fleet, as they are shown. By then, all that was saved has been written."""
@@ -200,7 +202,7 @@ class ServerStore:
             entries, self._queued = list(self._queued.values()), {}
             self._unwritten_notes |= self._queued_notes
             self._queued_notes = {}
-        if self._disk and inode_of(self._disk.path) != self._disk_inode:
+        if self._disk and self._disk.is_replaced():
             log.warning("%s has been removed, with the records in it; a new one is made", self._disk.path)
             self._start_afresh()
             self._guarded(self._recover)
@@ -224,7 +226,6 @@ class ServerStore:
             return
         if self._disk is None:
             self._disk = SqliteStore.open(self.state_dir)
-            self._disk_inode = inode_of(self._disk.path)
         self._lease = self._lease or Lease(self.state_dir, self._lease_name)
         self._pruning = self._pruning or claim_pruning(self.state_dir, self._retention)
         self._disk.wait_for_locks(_RETRY_LOCK_SECONDS if self._backlog else _LOCK_SECONDS)

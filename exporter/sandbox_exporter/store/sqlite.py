@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -13,6 +13,7 @@ from msgspec.structs import force_setattr
 from sandbox_exporter.clock import from_iso
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import Record
+from sandbox_exporter.sources.files import inode_of
 from sandbox_exporter.store import sqlite_file, sqlite_pages, sqlite_pruning
 from sandbox_exporter.store.annotations import Annotations, Edit
 from sandbox_exporter.store.base import Entry, Page, Selection
@@ -60,6 +61,7 @@ class SqliteStore:
         self.path = path
         self.damaged: set[int] = set()  # the rows that this process has found unreadable
         self._db = sqlite_file.connect(path)
+        self._inode = inode_of(path)
         self._version_at_opening = self._pragma("data_version")
 
     @classmethod
@@ -85,6 +87,10 @@ class SqliteStore:
 
     def wait_for_locks(self, seconds: float) -> None:
         self._db.execute(f"PRAGMA busy_timeout = {round(1000 * seconds)}")
+
+    def is_replaced(self) -> bool:
+        """Its file has been removed or set aside."""
+        return inode_of(self.path) != self._inode
 
     def has_other_writers(self) -> bool:
         return self._pragma("data_version") != self._version_at_opening
@@ -171,10 +177,16 @@ class SqliteStore:
     def scan(self) -> Iterator[Record]:
         return self._records(f"{_ROW} FROM records ORDER BY seq", ())
 
-    def changes(self, *, after: int, limit: int) -> tuple[list[Record], int]:
+    def identity(self) -> str:
+        return str(self._db.execute("SELECT id FROM identity").fetchone()[0])
+
+    def changes(self, *, after: int) -> Generator[tuple[int, Record], None, None]:
+        """The records that are new or changed since a cursor, which starts at 0, each with the cursor after it."""
         query = f"{_ROW}, number FROM changes CROSS JOIN records USING (seq) WHERE number > ? ORDER BY number"
-        found = list(islice(self._read(query, (after,)), limit))
-        return [record for record, _ in found], found[-1][1][4] if found else after
+        return ((row[4], record) for record, row in self._read(query, (after,)))
+
+    def count_changes(self, *, after: int) -> int:
+        return int(self._db.execute("SELECT count(*) FROM changes WHERE number > ?", (after,)).fetchone()[0])
 
     def annotations(self, uids: Collection[str]) -> dict[str, Annotations]:
         """By uid, for those that have any."""

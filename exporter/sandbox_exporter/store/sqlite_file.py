@@ -4,7 +4,7 @@ import contextlib
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.store.schema import FORMATS
@@ -25,28 +25,28 @@ def _primary_code(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-def create(state_dir: str) -> str:
+def create(state_dir: str, name: str = FILE_NAME) -> str:
     """Makes the folder and the file where needed, private to the user, and gives the file's path."""
     os.makedirs(state_dir, mode=0o700, exist_ok=True)
-    path = os.path.join(state_dir, FILE_NAME)
+    path = os.path.join(state_dir, name)
     # Only a new file: closing any descriptor of one in use would drop this process's locks on it.
     with contextlib.suppress(FileExistsError):
         os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
     return path
 
 
-def connect(path: str) -> sqlite3.Connection:
+def connect(path: str, formats: Sequence[Sequence[str]] = FORMATS) -> sqlite3.Connection:
     connection = _plain_connection(path)
     try:
         try:
-            _bring_up_to_date(connection, path)
+            _bring_up_to_date(connection, path, formats)
         except sqlite3.OperationalError as error:
             if _primary_code(error) != sqlite3.SQLITE_READONLY:
                 raise
             # An older file that we may not write to is read through a temporary copy.
             with contextlib.closing(connection) as original:
                 original.backup(connection := _plain_connection(""))
-            _bring_up_to_date(connection, path)
+            _bring_up_to_date(connection, path, formats)
             connection.execute("PRAGMA query_only = ON")
     except BaseException:
         connection.close()
@@ -83,11 +83,11 @@ def _version(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
-def _bring_up_to_date(connection: sqlite3.Connection, path: str) -> None:
+def _bring_up_to_date(connection: sqlite3.Connection, path: str, formats: Sequence[Sequence[str]]) -> None:
     version = _version(connection)
-    if version > len(FORMATS):
+    if version > len(formats):
         raise UserError(
-            f"{path} has format {version}, and this version reads up to {len(FORMATS)}; "
+            f"{path} has format {version}, and this version reads up to {len(formats)}; "
             "upgrade sandbox-exporter, or give another --state-dir"
         )
     # With a write-ahead log, NORMAL loses nothing to a crash of the process, and needs no fsync per record.
@@ -96,10 +96,10 @@ def _bring_up_to_date(connection: sqlite3.Connection, path: str) -> None:
     connection.execute("PRAGMA temp_store = MEMORY")  # a container with a read-only root has no temporary folder
     if version == 0:
         _use_write_ahead_log(connection)
-    if version < len(FORMATS):
+    if version < len(formats):
         with transaction(connection):
             version = _version(connection)  # again, because another process may have been first
-            for number, statements in enumerate(FORMATS[version:], start=version + 1):
+            for number, statements in enumerate(formats[version:], start=version + 1):
                 for statement in (*statements, f"PRAGMA user_version = {number}"):
                     connection.execute(statement)
 

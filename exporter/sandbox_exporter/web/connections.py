@@ -18,8 +18,8 @@ _LARGE_ANSWERS_BYTES = 16 << 20  # the part of that for large answers
 _MAX_REQUEST_BYTES = 24 << 10
 _TOO_LARGE = (
     b"HTTP/1.1 413 Content Too Large\r\nConnection: close\r\n"
-    b"Content-Type: application/json\r\nContent-Length: 38\r\n\r\n"
-    b'{"error":"the request is over 24 KiB"}'
+    b"Content-Type: application/json\r\nContent-Length: 36\r\n\r\n"
+    b'{"error":"the request is too large"}'
 )
 
 
@@ -27,11 +27,12 @@ class Connection(web.RequestHandler):
     """aiohttp's protocol, which by itself would hold a megabyte of headers for each client."""
 
     received = 0  # bytes since its last answer
+    body_bytes = 0  # that a request may have beyond the usual
     _refused = False
 
     def data_received(self, data: bytes) -> None:
         self.received += len(data)
-        if self.received <= _MAX_REQUEST_BYTES and not self._refused:
+        if self.received <= _MAX_REQUEST_BYTES + self.body_bytes and not self._refused:
             super().data_received(data)
         elif self.transport and not self._refused:
             self._refused = True

@@ -7,6 +7,7 @@ from aiohttp import web
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from sandbox_exporter.errors import UserError
+from sandbox_exporter.model.newer import as_json
 from sandbox_exporter.query.stored import Found, StoredQueries
 from sandbox_exporter.store.annotations import LABEL, Edit
 from sandbox_exporter.store.base import StoreError
@@ -94,11 +95,11 @@ class SandboxRoutes:
             limit=min(filters.whole_number(request, "limit") or DEFAULT_PAGE, MAX_PAGE),
             cursor=filters.whole_number(request, "cursor"),
         )
-        return answers.json(records, headers={"X-Next-Cursor": str(following)} if following else None)
+        return answers.json([*map(as_json, records)], headers={"X-Next-Cursor": str(following)} if following else None)
 
     async def _get(self, request: web.Request) -> web.Response:
         record, _ = await self._lookup.find(request)
-        return answers.json(record)
+        return answers.json(as_json(record))
 
     async def _annotate(self, request: web.Request) -> web.Response:
         self._access.require_writer(request)
@@ -107,7 +108,7 @@ class SandboxRoutes:
             record, _ = await self._queries(request).annotate(await self._lookup.find(request), said.as_edit())
         except UserError as error:
             raise Refusal(400, str(error)) from error
-        return answers.json(record)
+        return answers.json(as_json(record))
 
     async def _delete(self, request: web.Request) -> web.Response:
         self._access.require_admin(request)
@@ -126,7 +127,7 @@ class SandboxRoutes:
         found = await self._lookup.find(request, appear_ms=allowed_ms if asked.appear else 0)
         if found.record.phase != "terminated":
             found = await self._lookup.waited(request, found, began + allowed_ms - _now_ms())
-        return answers.json(found.record)
+        return answers.json(as_json(found.record))
 
     async def _stream_events(self, request: web.Request) -> web.StreamResponse:
         events = self._queries(request).events(request.headers.get("Last-Event-ID") or None)

@@ -34,6 +34,7 @@ class ClientLimits(NamedTuple):
     streams: int
     descriptors: int
     memory: MemoryBudget
+    body_bytes: int = 0  # for a route that reads a large body itself
 
 
 class Address(NamedTuple):
@@ -79,10 +80,14 @@ async def serving(
     # aiohttp logs a malformed request with its text, which may hold a token.
     silent = logging.Logger("requests", logging.CRITICAL)
     _limit_buffers(listener)
+
+    def connect() -> Connection:
+        made = Connection(manager, loop=loop, access_log=silent, logger=silent, lingering_time=1, auto_decompress=False)
+        made.body_bytes = limits.body_bytes
+        return connections.admit(made)
+
     server = await loop.create_server(
-        lambda: connections.admit(
-            Connection(manager, loop=loop, access_log=silent, logger=silent, lingering_time=1, auto_decompress=False)
-        ),
+        connect,
         sock=listener,
         backlog=_ACCEPTS_PER_TURN,
         ssl=tls,

@@ -16,6 +16,8 @@ from sandbox_exporter.web.grants import PerRequest
 from sandbox_exporter.web.live import LiveRoutes
 from sandbox_exporter.web.sandboxes import SANDBOX, Lookup
 
+NO_SUCH_STEP = "that sandbox has no step with that index; its record lists its steps"
+
 
 class StepToBegin(Struct, forbid_unknown_fields=True):
     name: Annotated[str, Meta(min_length=1, max_length=256)]
@@ -23,6 +25,17 @@ class StepToBegin(Struct, forbid_unknown_fields=True):
 
 class _Empty(Struct, forbid_unknown_fields=True):
     pass
+
+
+async def read_beginning(request: web.Request) -> StepToBegin:
+    return await read_json(request, StepToBegin, like='{"name": "run the tests"}')
+
+
+async def read_ending(request: web.Request) -> int:
+    """The step's index, or 0, which none has."""
+    await read_json(request, _Empty, like="{}")
+    text = request.match_info["index"]
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else 0
 
 
 class StepRoutes:
@@ -40,7 +53,7 @@ class StepRoutes:
 
     async def _begin(self, request: web.Request) -> web.StreamResponse:
         self._access.require_writer(request)
-        name = (await read_json(request, StepToBegin, like='{"name": "run the tests"}')).name
+        name = (await read_beginning(request)).name
 
         async def begin(sandbox: Sandbox) -> web.Response:
             try:
@@ -53,9 +66,7 @@ class StepRoutes:
     async def _end(self, request: web.Request) -> web.Response:
         """Safe to repeat, also after the sandbox's end."""
         self._access.require_writer(request)
-        await read_json(request, _Empty, like="{}")
-        text, queries = request.match_info["index"], self._queries(request)
-        index = int(text) if text.isascii() and text.isdigit() and len(text) < 10 else 0
+        index, queries = await read_ending(request), self._queries(request)
         sandbox = queries.watched(request.match_info["id"]) or (await self._lookup.find(request)).sandbox
         if sandbox:
             await end_step(self._node, sandbox, index)
@@ -64,4 +75,4 @@ class StepRoutes:
         record, _ = await self._lookup.find(request)
         if step := next((each for each in record.steps if each.index == index), None):
             return answers.json(step)
-        raise Refusal(404, "that sandbox has no step with that index; its record lists its steps")
+        raise Refusal(404, NO_SUCH_STEP)
