@@ -6,7 +6,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from sandbox_exporter.config import Config, Quota
 from sandbox_exporter.errors import UserError
@@ -42,8 +42,7 @@ class RunStore:
         with self._guarded():
             for folder in (state_dir, self._runs.path):
                 os.makedirs(folder, mode=0o700, exist_ok=True)
-            with self._in_turn():
-                self._database = self._open()
+            self._on_sound_database(lambda database: None)
             self._lease = Lease(state_dir, sandbox_id)
             os.mkdir(self._folder.path, mode=0o700)
             self._tail = TailWriter(self._folder.output)
@@ -63,11 +62,13 @@ class RunStore:
         """The count and the entry are one transaction, so runs that start at once cannot all take the last place."""
         record = progress.record
         quota = self._config.quotas.get(record.owner)
-        if database := self._tail and self._database:
-            with self._guarded(), self._in_turn(), database.transaction():
-                if quota:
-                    _check(quota, record, self._running(database, record.owner))
-                self._write(database, progress)
+
+        def write(database: SqliteStore) -> None:
+            if quota:
+                _check(quota, record, self._running(database, record.owner))
+            self._write(database, progress)
+
+        self._in_transaction(write)
         if self.problem and (quota or needs_record):
             raise UserError(self.problem)
 
@@ -77,13 +78,16 @@ class RunStore:
 
     def announce(self, progress: Progress, history: bytes | None = None) -> None:
         """A change that `serve` must hear of at once."""
-        if database := self._tail and self._database:
-            with self._guarded(), self._in_turn(), database.transaction():
-                self._write(database, progress, history)
-                if progress.record.reason:
-                    self._write_output(database, progress.record)
-                    self._prune(database)
-                self._cause = None  # this write makes up for any that failed
+
+        def write(database: SqliteStore) -> None:
+            self._write(database, progress, history)
+            if progress.record.reason:
+                self._write_output(database, progress.record)
+                self._prune(database)
+            self._cause = None  # this write makes up for any that failed
+
+        if self._tail:
+            self._in_transaction(write)
             self.publish(progress)
             self._runs.signal_change()
 
@@ -92,10 +96,11 @@ class RunStore:
             self._tail.add(data)
 
     def save_late_output(self, record: Record) -> None:
-        if database := self._tail and self._database:
-            with self._guarded(), self._in_turn(), database.transaction():
-                if database.get(record.uid):
-                    self._write_output(database, record)
+        def write(database: SqliteStore) -> None:
+            if database.get(record.uid):
+                self._write_output(database, record)
+
+        self._in_transaction(write)
 
     def is_asked_to_stop(self) -> bool:
         return self._folder.is_asked_to_stop()
@@ -109,15 +114,33 @@ class RunStore:
                 sweep(self._database, self._runs)
             self._database.close()
 
-    def _open(self) -> SqliteStore:
-        """Call it in turn, so that runs which start at once set a corrupt database aside only once."""
-        try:
-            return SqliteStore.open(self._runs.state_dir)
-        except sqlite3.Error as error:
-            if not sqlite_file.is_corruption(error):
-                raise
-            self.set_aside = sqlite_file.set_aside(self._runs.state_dir)
-            return SqliteStore.open(self._runs.state_dir)
+    def _in_transaction(self, work: Callable[[SqliteStore], None]) -> None:
+        def attempt(database: SqliteStore) -> None:
+            with database.transaction():
+                work(database)
+
+        if self._tail:
+            with self._guarded():
+                self._on_sound_database(attempt)
+
+    def _on_sound_database(self, work: Callable[[SqliteStore], None]) -> None:
+        """Corruption may show at any read or write. In turn, so that runs which meet it at once set it aside once."""
+        with self._in_turn():
+            try:
+                work(self._opened())
+            except sqlite3.Error as error:
+                if not sqlite_file.is_corruption(error):
+                    raise
+                self.set_aside = sqlite_file.set_aside(self._runs.state_dir)
+                work(self._opened())
+
+    def _opened(self) -> SqliteStore:
+        """Another process may have set the file aside."""
+        if self._database and self._database.is_replaced():
+            self._database.close()
+            self._database = None
+        self._database = self._database or SqliteStore.open(self._runs.state_dir)
+        return self._database
 
     def _prune(self, database: SqliteStore) -> None:
         if keep := retention_for_run(self._runs.state_dir, self._config.records):
