@@ -69,7 +69,7 @@ def test_headers_cannot_pile_up(serve):
     assert (
         "too large" in exporter.request("/v1/sandboxes/a/wait", method="POST", body=bytes(5000)).json()["error"].lower()
     )
-    assert "over 24 KiB" in exporter.request("/v1/sandboxes/a/wait", method="POST", body=bytes(MIB)).json()["error"]
+    assert exporter.request("/v1/sandboxes/a/wait", method="POST", body=bytes(MIB)).status == 413
     assert exporter.request("/ping", headers={f"X-{n}": "x" * 7000 for n in range(3)}).status == 200
 
 
