@@ -6,6 +6,7 @@ of them share a task. A task with more rollouts draws more OOMs in the deals too
 """
 
 import random
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -60,7 +61,7 @@ def permutation_test(tasks: list[TaskCount], sizes: list[int]) -> Test | None:
     if len(sizes) < 2 or len(ooms) < FEWEST_OOMS:
         return None
     struck_sizes = [task.rollouts for task in tasks]
-    rollouts = [index for index, size in enumerate(sizes) for _ in range(size)]
+    rollouts = array("I", (index for index, size in enumerate(sizes) for _ in range(size)))
     expected = len(ooms) * (len(ooms) - 1) / (len(rollouts) - 1)
     concentration = _shared_pairs(ooms, struck_sizes) / expected
 
