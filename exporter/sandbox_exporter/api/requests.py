@@ -13,6 +13,7 @@ from typing import NamedTuple, Protocol, TypedDict, TypeVar
 from sandbox_exporter.api.steps import Marks
 from sandbox_exporter.client import Refused, Server, Unreachable, sandbox_path
 from sandbox_exporter.errors import UserError
+from sandbox_exporter.forwarding import wire
 from sandbox_exporter.model import Cause, Phase, Reason, Record, Step
 
 T = TypeVar("T")
@@ -21,7 +22,7 @@ _LONGEST_POLL_SECONDS = 20
 _SILENCE_SECONDS = 45  # three of the stream's keep-alives
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5
 _PAGE = 200
-_BATCH = 20
+_BATCH = wire.MAX_BATCH_BYTES // wire.MAX_RECORD_BYTES - 1
 _PASSING = (429, 502, 503, 504)
 
 
@@ -142,8 +143,12 @@ class Requests:
 
     async def send(self, records: Record | Iterable[Record]) -> None:
         remaining = iter([records] if isinstance(records, Record) else records)
+        problems = []
         while batch := tuple(islice(remaining, _BATCH)):
-            await self._ask("POST", "/v1/records", object, batch)
+            receipt = await self._ask("POST", wire.PATH, wire.Receipt, batch)
+            problems += [f"{batch[each.index].id}: {each.error}" for each in receipt.refused]
+        if problems:
+            raise UserError(f"the hub refused {len(problems)} of the records, and took any others; {problems[0]}")
 
     async def _begin_step(self, sandbox_id: str, name: str) -> int:
         """A sandbox that has only just started may not have its name yet."""

@@ -41,6 +41,7 @@ class RunOptions(TypedDict, total=False):
     state_dir: Path | None
     config_file: Path | None
     node_name: str | None
+    hub_url: str | None
     cwd: Path | None
     stdin: Stream
     stdout: Stream
@@ -48,7 +49,7 @@ class RunOptions(TypedDict, total=False):
 
 
 _VALUES = {name: f"--{name}" for name in ("cpu", "memory", "pids", "timeout", "id", "owner", "workload", "task")}
-_VALUES |= {"node_name": "--node-name"}
+_VALUES |= {"node_name": "--node-name", "hub_url": "--hub.url"}
 _PATHS = {"record": "--record", "state_dir": "--state-dir", "config_file": "--config.file"}
 _PAIRS = {"labels": "--label", "env": "--env"}
 _SWITCHES = {"cgroup": "--no-cgroup", "thread_caps": "--no-thread-caps"}

@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Callable
 
+from sandbox_exporter.analysis.findings.kills import victim_phrase
 from sandbox_exporter.cli import options
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.model import Identity, Origin, Record, Size, outcome
@@ -43,6 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--no-thread-caps", action="store_true", help="do not cap tools' threads at the CPU limit")
     add("--no-cgroup", action="store_true", help="leave cgroups alone, and measure the processes")
     options.add_node_name(parser)
+    options.add_hub(parser)
     options.add_config(parser)
     options.add_state_dir(parser)
     add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
@@ -158,6 +160,11 @@ def run(args: argparse.Namespace, on_record: Callable[[Record], None] = lambda _
         _say(f"{from_path(job.command[0])}: {result.record.message}")
     if not args.quiet:
         _summarise(result.record)
+    if args.hub_url:
+        from sandbox_exporter.forwarding import forward_once  # slow to import, and seldom needed
+
+        if unsent := forward_once(args.state_dir, args.hub_url):
+            _say(unsent)
     if result.interrupt is not None:  # so that a shell's loop stops, as it would for the bare command
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         os.kill(result.interrupt, signal.SIGINT)
@@ -201,8 +208,7 @@ def _summarise(record: Record) -> None:
         peak = f"{'sampled peak' if usage.memory_peak_sampled else 'peak'} {format_size(usage.memory_peak_bytes)}"
         parts.append(f"{peak} of {format_size(limit)}" if limit else peak)
     if victim := next((kill.process for kill in reversed(record.kills) if kill.process), None):
-        size = "" if victim.memory_bytes is None else f" at {format_size(victim.memory_bytes)}"
-        parts.append(f"{victim.name} was {'' if victim.certain else 'probably '}killed{size}")
+        parts.append(victim_phrase(victim))
     _say(", ".join(parts))
     for finding in record.findings:
         if finding.severity != "info":

@@ -250,7 +250,7 @@ class _Run:
         # Not os.environ, to which Python adds an LC_CTYPE.
         settings = (each.partition("=") for each in os.fsdecode(read_optional("/proc/self/environ")).split("\0"))
         given = {name: value for name, _, value in settings if name} or os.environ
-        ours = (credentials.READ_TOKEN, credentials.ADMIN_TOKEN, credentials.EXECD_TOKEN)
+        ours = (credentials.READ_TOKEN, credentials.ADMIN_TOKEN, credentials.EXECD_TOKEN, credentials.HUB_TOKEN)
         environ = {name: value for name, value in given.items() if name.removesuffix("_FILE") not in ours}
         environ |= {**self._job.variables, ID_VARIABLE: self._job.identity.id, NAME_VARIABLE: self._job.name}
         cores = min(self._first.cpu_capacity or host_cpus(), len(os.sched_getaffinity(0)))
