@@ -190,6 +190,11 @@ async def test_records_expire_by_their_end(hub):
     assert len(await add(ended("too-old", age=91 * DAY))) == 1
     await store.expire(Retention(), now)
     assert await ids(store) == ["lasting", "recent"]
+    assert (
+        await ids(store, Selection(until=now - 100 * DAY))
+        == await ids(store, Selection(since=now - DAY))
+        == ["lasting"]
+    )
     assert [tuple(row) for row in await database.fetch("SELECT id, reason FROM sandboxes ORDER BY ended_at")] == [
         ("recent", "Exited"),
         ("lasting", "Exited"),

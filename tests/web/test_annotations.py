@@ -56,6 +56,7 @@ def test_a_bad_body_or_a_foreign_origin_changes_nothing(tree, serve):
     for query in ("label=k", "label=k=1&label=k=2", "since=yesterday", "until=2027-13-01", "since=5"):
         assert exporter.request(f"/v1/sandboxes?{query}").status == 400
     assert len(exporter.records("since=2001-01-01T10:00:00+02:00&until=4102444800")) == 1
+    assert [len(exporter.records(f"until={each}")) for each in ("9999-12-31T23:59-23:00", "9999999999d")] == [1, 0]
 
 
 def test_the_token_for_reading_cannot_write(tree, serve):

@@ -2,12 +2,13 @@
 
 from collections.abc import AsyncGenerator, Collection
 
-from sandbox_exporter.hub.database import POSITION_LAG_SECONDS, Reader, position_at
+from sandbox_exporter.hub.database import IS_LONG_RUN, POSITION_LAG_SECONDS, Reader, position_at
 from sandbox_exporter.hub.rows import in_column, labels_in_column
 from sandbox_exporter.store.base import FILTERS, Selection, after_all_with
 
 _SEARCHED = ("id", "pod", "task")
 _FEW = 1000
+_REVISED_START_SECONDS = 3600  # a later revision may put the start this much before its position
 
 
 class Conditions:
@@ -73,9 +74,15 @@ async def stretches(db: Reader, selection: Selection, below: int) -> AsyncGenera
         if edge:
             ((first, last),) = await db.fetch(f"SELECT min(position + 0), max(position + 0) {query}", *bounds)
             yield f"position BETWEEN {first or 0} AND {min(last or 0, edge[0][0] - 1)}"
-    elif selection.since is not None:
-        edge_position = position_at(selection.since - POSITION_LAG_SECONDS)
-        yield f"position >= {edge_position}"
-        yield f"position < {edge_position} AND phase != 'terminated'"
+        return
+    earlier = "TRUE"
+    if selection.until is not None:
+        latest = position_at(selection.until + _REVISED_START_SECONDS)
+        earlier = f"position < {latest}"
+        yield f"position >= {latest} AND {IS_LONG_RUN}"
+    if selection.since is None:
+        yield earlier
     else:
-        yield "TRUE"
+        oldest = position_at(selection.since - POSITION_LAG_SECONDS)
+        yield f"{earlier} AND position >= {oldest}"
+        yield f"{earlier} AND position < {oldest} AND phase != 'terminated'"

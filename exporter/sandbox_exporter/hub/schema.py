@@ -50,6 +50,7 @@ def _format_1(sql: Dialect) -> list[str]:
             for name in ("pod", "container_id", "task", "node", "reason", "cause")
         ),
         "CREATE INDEX records_unended ON records (position) WHERE phase != 'terminated'",
+        "CREATE INDEX records_long ON records (position) WHERE seen_at > started_at + 86400",
         "CREATE INDEX records_by_end ON records (seen_at) WHERE phase = 'terminated'",
         "CREATE INDEX records_lost ON records (origin) WHERE lost_at IS NOT NULL",
         f"CREATE TABLE events (number {sql.integer} PRIMARY KEY, kind TEXT NOT NULL, uid TEXT NOT NULL)",

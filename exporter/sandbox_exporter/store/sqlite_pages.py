@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from sandbox_exporter.clock import to_iso
 from sandbox_exporter.store.base import FILTERS, Selection, after_all_with
 
 OF_OWNERS = "(:owners IS NULL OR owner IN (SELECT value FROM json_each(:owners)))"
@@ -15,6 +16,9 @@ _CLOCK_SLACK_SECONDS = 3600  # a runtime may date an end later than we wrote it
 _WITH_PREFIX = "SELECT seq FROM names WHERE kind IN ('i', 'p', 't') AND name >= :q AND name < :after_q"
 _WRITTEN_SINCE = """SELECT seq FROM records INDEXED BY by_age WHERE phase = 'terminated' AND written_at >= :since
     UNION ALL SELECT seq FROM records INDEXED BY unended WHERE phase != 'terminated'"""
+# The first of that key is the record's own. Parsing the document would take far longer.
+_STARTED_BY = """(instr(document, '"started_at":null')
+    OR substr(document, instr(document, '"started_at":"') + 14, 24) <= :until)"""
 _HAS_PREFIX = " OR ".join(f"{column} >= :q AND {column} < :after_q" for column in ("id", "pod", "task"))
 
 
@@ -52,7 +56,7 @@ def clauses(db: sqlite3.Connection, selection: Selection, cursor: int | None) ->
 
 def _conditions(selection: Selection) -> tuple[list[str], dict[str, Any]]:
     conditions = [f"{column} = :{column}" for column in FILTERS if column in selection.equal]
-    values: dict[str, Any] = {**selection.equal, "owners": listed(selection.owners), "until": selection.until}
+    values: dict[str, Any] = {**selection.equal, "owners": listed(selection.owners)}
     if selection.owners is not None:
         conditions.append(OF_OWNERS)
     if selection.q:
@@ -61,6 +65,9 @@ def _conditions(selection: Selection) -> tuple[list[str], dict[str, Any]]:
     if selection.since is not None:
         conditions.append("(+phase != 'terminated' OR +written_at >= :since)")
         values["since"] = selection.since - _CLOCK_SLACK_SECONDS
+    if selection.until is not None:
+        conditions.append(_STARTED_BY)
+        values["until"] = to_iso(selection.until)
     for number, label in enumerate(selection.labels.items()):
         conditions.append(f"(annotations IS NOT NULL OR instr(document, :label{number}))")
         values[f"label{number}"] = msgspec.json.encode(dict([label]))[1:-1].decode()

@@ -15,6 +15,7 @@ from sandbox_exporter.web.answers import Refusal
 PARAMETERS = ("team", *FILTERS, "label", "since", "until", "q", "limit", "cursor")
 _CHOICES: dict[str, tuple[str, ...]] = {"phase": PHASES, "reason": REASONS, "cause": CAUSES}
 _MOST_LABELS = 16
+_LATEST = 1e11  # Unix seconds
 
 
 def selection(request: web.Request) -> Selection:
@@ -66,9 +67,9 @@ def _time(name: str, given: str | None) -> float | None:
         if re.match("[0-9]{4}-", given):
             # A `+` that was not escaped arrives as a space.
             moment = datetime.fromisoformat(re.sub(r"(:[0-9.]+) (?=[0-9:]+$)", r"\1+", given))
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+            return min(max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), 0), _LATEST)
         if not given[-1].isdigit():
-            return time.time() - parse_duration(given)
+            return max(time.time() - parse_duration(given), 0)
     except ValueError:
         pass
     raise Refusal(400, f"{name} must be a time like 2027-01-02T10:00:00Z, Unix seconds, or an age like 90m or 7d")
