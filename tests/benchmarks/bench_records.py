@@ -9,9 +9,9 @@ import time
 from pathlib import Path
 from urllib.parse import urlencode
 
-from sandbox_exporter.analysis.life import new_uid
 from sandbox_exporter.model import Origin, Record, Size, Usage
-from sandbox_exporter.store.base import Entry
+from sandbox_exporter.model.identity import new_uid
+from sandbox_exporter.store.base import Entry, Selection
 from sandbox_exporter.store.sqlite import SqliteStore
 from tests.benchmarks.common import connect, dice, fetch
 from tests.support.exporter import Exporter
@@ -27,7 +27,7 @@ def pod_of(number):
     return f"pod-{number * 2654435761 % 2**32:08x}"
 
 
-def entry(number):
+def entry(number, newest=0):
     """As from Kubernetes, with three names that come in no order."""
     owner, workload = f"team-{dice.randrange(4)}", f"w{dice.randrange(5)}"
     killed = dice.random() < 0.05 and (owner, workload) != (NO_MATCH["owner"], NO_MATCH["workload"])
@@ -36,6 +36,7 @@ def entry(number):
         uid=new_uid(),
         owner=owner,
         workload=workload,
+        task=f"{'old' if number < 0.9 * newest else 'new'}-task-{number % 500}",
         phase="terminated",
         reason="OOMKilled" if killed else "Exited",
         started_at="2027-01-02T10:00:00.120Z",
@@ -51,7 +52,7 @@ def fill(folder, count):
     """A quarter more are written and then pruned, so that the sweep of names is as far behind as it gets."""
     with contextlib.closing(SqliteStore.open(folder)) as database:  # closing empties the write-ahead log
         for start in range(-count // 4, count, 2500):
-            database.save(map(entry, range(start, start + 2500)))
+            database.save(entry(number, count) for number in range(start, start + 2500))
         size = os.path.getsize(database.path) / (1.25 * count)
         while database.prune(before=0, max_bytes=NO_CAP):
             pass
@@ -74,10 +75,10 @@ def jobs(stack, folder, count):
         "GET a page by workload": lambda: get(f"?workload=w3&cursor={next(newer)}"),
         "GET a page by three filters": lambda: get(f"?{urlencode(RARE)}&limit=10&cursor={next(newer)}"),
         "read one record": lambda: database.newest(f"{pod_of(next(newer))}.main").id,
-        "a page by workload": lambda: database.page({"workload": "w3"}, limit=50, cursor=next(newer)),
-        "a page by three filters": lambda: database.page(RARE, limit=10, cursor=next(newer)),
-        "the running": lambda: database.page({"phase": "running", "owner": "team-1"}, limit=50),
-        "filters that match nothing": lambda: database.page(NO_MATCH, limit=50),
+        "a page by workload": lambda: database.page(Selection({"workload": "w3"}), limit=50, cursor=next(newer)),
+        "a page by three filters": lambda: database.page(Selection(RARE), limit=10, cursor=next(newer)),
+        "the running": lambda: database.page(Selection({"phase": "running", "owner": "team-1"}), limit=50),
+        "filters that match nothing": lambda: database.page(Selection(NO_MATCH), limit=50),
         "write one record": lambda: database.save([next(fresh)]),
         "prune a batch": lambda: database.prune(before=count, max_bytes=NO_CAP),
     }
@@ -90,6 +91,16 @@ def read_into_cache(folder):
             pass
 
 
+def searches(folder):
+    """From a prefix that nothing has, through one that nearly all but the newest have, to one that all have."""
+    with contextlib.closing(SqliteStore.open(folder)) as database:
+        for prefix in ("nothing", pod_of(77), "pod-1a", "pod-1", "old-task-7", "old", "pod"):
+            began, cpu = time.perf_counter(), time.process_time()
+            found = len(database.page(Selection(q=prefix), limit=50).records)
+            took, cpu = 1000 * (time.perf_counter() - began), 1000 * (time.process_time() - cpu)
+            print(f"search for {prefix!r} at 1,000,000: {found} found in {took:.1f} ms, {cpu:.1f} ms of CPU")
+
+
 def main():
     with contextlib.ExitStack() as stack:
         folders = {count: stack.enter_context(tempfile.TemporaryDirectory()) for count in (10_000, 1_000_000)}
@@ -98,6 +109,7 @@ def main():
         os.sync()
         for folder in folders.values():
             read_into_cache(folder)
+        searches(folders[1_000_000])
         work = [jobs(stack, folder, count) for count, folder in folders.items()]
         for name in work[0]:
             times = ([], [])
