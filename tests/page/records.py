@@ -42,7 +42,8 @@ def killed(name, *, ago=0.0, **fields):
     full = Usage(cpu_seconds=30, memory_peak_bytes=512 * MIB, oom_kills=1)
     install = Step(index=1, name="install", started_at=record.started_at, ended_at=between, usage=record.usage)
     victim = Process(pid=229, name="pytest", memory_bytes=475 * MIB, certain=True)
-    finding = Finding(id="oom_sandbox_killed", severity="critical", title="Killed", evidence="Full.", action="Mend.")
+    action = "Make `pytest` use less memory, or raise the limit. Give commands a timeout."
+    finding = Finding(id="oom_sandbox_killed", severity="critical", title="Killed", evidence="Full.", action=action)
     record = replace(
         record,
         reason="OOMKilled",

@@ -62,10 +62,11 @@ def test_one_sandbox_moves_ends_and_outlasts_a_restart(page, tree, serve, tmp_pa
     expect(page.locator("#notice")).to_be_hidden()
     expect(chart).to_be_visible()
 
-    page.reload()  # now there is only the record
+    page.reload()  # now there is only the record, and the history stored with it
     expect(page.locator("#state")).to_have_text("OOMKilled")
     expect(page.locator(".tile", has_text="Peak memory")).to_contain_text("490 MiBof 512 MiB")
     expect(page.locator("#story")).to_contain_text("It ended when the kernel killed it at the memory limit of 512 MiB")
+    expect(chart).to_contain_text("OOM")
 
 
 def test_the_token_is_asked_for_and_stays_out_of_urls(page, tree, serve):

@@ -6,10 +6,13 @@ from playwright.sync_api import expect
 
 from sandbox_exporter.analysis.story import story
 from sandbox_exporter.model import CAUSES, REASONS
-from sandbox_exporter.model.record import Finding, Kill, Process, Program
+from sandbox_exporter.model.record import Finding, Kill, Process
 from sandbox_exporter.units import MIB
 from tests.page.records import STORY, ended, killed, stored
 from tests.support.exporter import cli
+from tests.support.tree import memory, memory_events, memory_stat
+from tests.support.troubles import LIMITED
+from tools.waiting import eventually
 
 KILLED = killed("a")
 (KILL,) = KILLED.kills
@@ -35,32 +38,20 @@ def with_kill(record=KILLED, **fields):
         (ended("a", findings=(NEAR,)), "It exited with code 0."),
         (
             ended("a", reason="OOMKilled"),  # as an older format has it
-            "It ended when the kernel killed it for lack of memory; "
-            "check both its memory limit and the host's free memory.",
+            "It ended when the kernel killed it for lack of memory.",
         ),
         (
-            with_kill(step=None, process=Process(name="node")),
-            "It ended when the kernel killed a process, probably `node`, at the memory limit of 512 MiB; "
-            "use less memory, or raise the limit.",
-        ),
-        (
-            with_kill(
-                replace(KILLED, processes=(Program(name="cc1plus", count=16, memory_bytes=490 * MIB, cpu_seconds=1),)),
-                step=None,
-                process=Process(name="cc1plus", memory_bytes=40 * MIB, certain=True),
-            ),
-            "It ended when the kernel killed `cc1plus` (40 MiB) at the memory limit of 512 MiB; "
-            "run fewer than 16 `cc1plus` processes at once, or raise the limit.",
+            with_kill(replace(KILLED, findings=()), step=None, process=Process(name="node", memory_bytes=MIB)),
+            "It ended when the kernel killed a process, probably `node` (1 MiB or more), "
+            "at the memory limit of 512 MiB.",
         ),
         (
             with_kill(ended("a", exit_code=1), outlived=True),
-            "It exited with code 1, after the kernel killed `pytest` (475 MiB) at the memory limit of 512 MiB; "
-            "make `pytest` use less memory, or raise the limit.",
+            "It exited with code 1, after the kernel killed `pytest` (475 MiB) at the memory limit of 512 MiB.",
         ),
         (
             replace(KILLED, reason="Timeout", cause="deadline", kills=()),
-            'It ran out of time in step 2 ("run the tests"); '
-            "find what it was busy with or waiting for, or give it more time.",
+            'It ran out of time in step 2 ("run the tests").',
         ),
     ],
 )
@@ -70,13 +61,24 @@ def test_the_sentence(record, expected):
 
 @pytest.mark.parametrize("cause", ["host_memory", "shared_memory_limit", "memory_daemon"])
 def test_its_own_limit_is_not_blamed_for_memory_that_others_took(cause):
-    told = story(with_kill(replace(KILLED, cause=cause), cause=cause))
-    assert "run fewer" in told
-    assert "512 MiB" not in told
+    assert "512 MiB" not in story(with_kill(replace(KILLED, cause=cause), cause=cause))
+
+
+def test_the_remedy_is_the_one_that_the_findings_give(tree, serve):
+    in_files = {"memory.stat": memory_stat(10 * MIB).replace("shmem 0", f"shmem {490 * MIB}")}
+    tree.add("jobs/job", LIMITED | memory(500 * MIB) | in_files)
+    exporter = serve()
+    path = f"/v1/overview/{exporter.running('job')['uid']}"
+    remedy = "; delete its files in /dev/shm and other tmpfs folders, or keep them on a disk."
+    tree.write("jobs/job", {"memory.events": memory_events(kills=1)})
+    eventually(lambda: exporter.get(path)["story"].endswith(remedy))
+    tree.end("jobs/job", {"memory.events": memory_events(kills=2, group_kills=1)})
+    exporter.ended("job")
+    assert eventually(lambda: (told := exporter.get(path)["story"]).startswith("It ended") and told).endswith(remedy)
 
 
 def test_a_kill_that_was_outlived_is_not_named_as_the_last():
-    assert "pytest" not in story(with_kill(outlived=True))
+    assert "killed it at" in story(with_kill(outlived=True))
 
 
 def test_every_reason_and_cause_has_words_of_its_own():

@@ -68,6 +68,7 @@ def test_a_resting_row_follows_its_sandbox_and_an_unknown_is_left_out(tree, serv
 def test_an_oom_kill_is_not_pushed_out_by_later_ends_or_a_restart(tree, serve, tmp_path):
     tree.add("jobs/killed", LIMITED)
     first = serve(state_dir=tmp_path / "state")
+    eventually(lambda: first.get("/v1/sandboxes/killed/history"))
     tree.oom("jobs/killed")
     uid = first.ended("killed")["uid"]
     for number in range(LATEST_ENDS + 5):
@@ -81,7 +82,8 @@ def test_an_oom_kill_is_not_pushed_out_by_later_ends_or_a_restart(tree, serve, t
     assert [row.reason for row in view.ends] == ["Exited"] * LATEST_ENDS + ["OOMKilled"]
     assert [(each.uid, each.count, each.capped) for each in view.concerns] == [(uid, 1, False)]
     detail = detail_where(second, uid, bool)
-    assert (detail.watched, detail.history, detail.row.memory_bytes) == (False, [], 100 * MIB)
+    assert (detail.watched, detail.row.memory_bytes) == (False, 100 * MIB)
+    assert detail.history[0].mem_unreclaimable_mib == 100
 
 
 def test_a_run_keeps_its_history_and_kills_when_its_id_is_used_again(tree, serve):

@@ -3,6 +3,8 @@
 The page, `top`, `check` and `sandboxes get` all show this sentence. A program's name stands between backticks.
 """
 
+import re
+
 from sandbox_exporter.model import Cause, Record
 from sandbox_exporter.model.record import Kill, Step
 from sandbox_exporter.units import format_size
@@ -23,17 +25,14 @@ _ENDS: dict[Cause | None, tuple[str, str]] = {
     "released": ("It was handed back to its pool of warm sandboxes", ""),
     "node_lost": ("Its node stopped reporting while it was running", "check the node and its exporter"),
 }
-_FOR_THE_HOST = "limit the largest sandboxes, or run fewer on that host"
-_NOT_ITS_OWN_LIMIT: dict[Cause | None, tuple[str, str]] = {
-    "shared_memory_limit": (
-        "when a memory limit shared with other sandboxes ran out",
-        "run fewer sandboxes under that limit, or raise it",
-    ),
-    "host_memory": ("because the host ran out of memory", _FOR_THE_HOST),
-    "memory_daemon": ("to relieve the host's memory", _FOR_THE_HOST),
-    None: ("for lack of memory", "check both its memory limit and the host's free memory"),
+_NOT_ITS_OWN_LIMIT: dict[Cause | None, str] = {
+    "shared_memory_limit": "when a memory limit shared with other sandboxes ran out",
+    "host_memory": "because the host ran out of memory",
+    "memory_daemon": "to relieve the host's memory",
+    None: "for lack of memory",
 }
-_MOST_OF_THE_LIMIT = 0.5  # a program is told to change only if it held this much
+# Which sentence of a finding's action says what to change.
+_REMEDY_AT = {"oom_sandbox_killed": 0, "oom_child_killed": 1, "timed_out": 0}
 
 
 def story(record: Record) -> str:
@@ -41,14 +40,14 @@ def story(record: Record) -> str:
     if record.reason == "OOMKilled" or (record.reason == "Failed" and record.cause):
         kill = fatal_kill(record)
         began = "It could not start, because" if record.reason == "Failed" else "It ended when"
-        return _sentence(f"{began} {_killing(record, kill, record.cause, 'it')}", _remedy(record, kill, record.cause))
+        return _sentence(f"{began} {_killing(record, kill, record.cause, 'it')}", _remedy(record, "oom_sandbox_killed"))
     what, advice = _end(record)
     what += _in_step(_last_step(record))
     if near := next((each for each in record.findings if each.id == "oom_imminent" and not record.reason), None):
         return f"{what}, and will soon be out of memory. {near.evidence}"
     if kill := next((each for each in reversed(record.kills) if each.outlived), None):
         what += f", after {_killing(record, kill, kill.cause, 'one of its processes')}"
-        advice = _remedy(record, kill, kill.cause)
+        advice = _remedy(record, "oom_child_killed")
     return _sentence(what, advice)
 
 
@@ -70,10 +69,8 @@ def _end(record: Record) -> tuple[str, str]:
             return f"It is {record.phase}", ""
         case "Exited":
             return "It exited" + ("" if record.exit_code is None else f" with code {record.exit_code}"), ""
-        case "Timeout" if any(each.id == "cpu_throttled" for each in record.findings):
-            return "It ran out of time while its CPU limit held it back", "raise that limit, or give it more time"
         case "Timeout":
-            return "It ran out of time", "find what it was busy with or waiting for, or give it more time"
+            return "It ran out of time", _remedy(record, "timed_out")
         case "Failed":
             return "It could not start", ""
         case "Lost":
@@ -97,10 +94,14 @@ def _in_step(step: Step | None) -> str:
 def _killing(record: Record, kill: Kill | None, cause: Cause | None, unnamed: str) -> str:
     victim = unnamed
     if process := kill and kill.process:
-        victim = f"`{process.name}`" + (f" ({format_size(process.memory_bytes)})" if process.memory_bytes else "")
-        victim = victim if process.certain else f"a process, probably {victim},"
+        size = (
+            f" ({format_size(process.memory_bytes)}{'' if process.certain else ' or more'})"
+            if process.memory_bytes
+            else ""
+        )
+        victim = f"`{process.name}`{size}" if process.certain else f"a process, probably `{process.name}`{size},"
     if cause in _NOT_ITS_OWN_LIMIT:
-        why = _NOT_ITS_OWN_LIMIT[cause][0]
+        why = _NOT_ITS_OWN_LIMIT[cause]
     else:
         limit = record.size.memory_bytes
         why = f"at the memory limit of {format_size(limit)}" if limit else "at its memory limit"
@@ -109,14 +110,9 @@ def _killing(record: Record, kill: Kill | None, cause: Cause | None, unnamed: st
     return f"{killer} killed {victim} {why}{_in_step(step)}"
 
 
-def _remedy(record: Record, kill: Kill | None, cause: Cause | None) -> str:
-    if cause in _NOT_ITS_OWN_LIMIT:
-        return _NOT_ITS_OWN_LIMIT[cause][1]
-    much = _MOST_OF_THE_LIMIT * (record.size.memory_bytes or float("inf"))
-    victim = kill.process if kill else None
-    if victim and (victim.memory_bytes or 0) > much:
-        return f"make `{victim.name}` use less memory, or raise the limit"
-    for program in record.processes:
-        if program.count > 1 and program.memory_bytes > much:
-            return f"run fewer than {program.count} `{program.name}` processes at once, or raise the limit"
-    return "use less memory, or raise the limit"
+def _remedy(record: Record, finding_id: str) -> str:
+    """Taken from the finding, which saw more than the record keeps, so that the two never disagree."""
+    action = next((each.action for each in record.findings if each.id == finding_id), "")
+    sentences = re.split(r"(?<=\.) (?=[A-Z])", action)
+    remedy = sentences[min(_REMEDY_AT[finding_id], len(sentences) - 1)]
+    return remedy[:1].lower() + remedy[1:].removesuffix(".")

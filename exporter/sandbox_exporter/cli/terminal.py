@@ -118,7 +118,10 @@ def finding_rows(found: Iterable[Finding]) -> list[tuple[RenderableType, Rendera
 def _kill_line(kill: Kill) -> str:
     process, victim = kill.process, "a process that could not be named"
     if process:
-        known = [process.pid and f"pid {process.pid}", process.memory_bytes and size(process.memory_bytes)]
+        known = [
+            process.pid and f"pid {process.pid}",
+            process.memory_bytes and size(process.memory_bytes) + " or more" * (not process.certain),
+        ]
         victim = _listed([process.name if process.certain else f"probably {process.name}", *known])
     notes = [
         kill.cause,
@@ -191,6 +194,6 @@ def describe(record: Record, now: Sample | None = None) -> Table:
     lists = {
         "Kills": _latest([*map(_kill_line, record.kills)]),
         "Steps": _latest([*map(_step_line, record.steps)]),
-        "Programs": [*map(_program_line, record.processes)],
+        "Processes": [*map(_program_line, record.processes)],
     }
     return facts([*rows, *((label, Group(*map(plain, each))) for label, each in lists.items() if each)])

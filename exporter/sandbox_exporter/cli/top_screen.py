@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
 from rich.console import Group, RenderableType
 from rich.layout import Layout as Panes
 from rich.text import Text
@@ -70,7 +71,8 @@ class Screen:
         if not self.subject:
             body += [_line(line, width) for line in self._fleet(width, height - 2)]
         elif self.detail and self.detail.record.uid == self.subject:
-            body += ["", terminal.facts(_trends(self.detail, width)), "", terminal.describe(self.detail.record)]
+            record = replace(self.detail.record, processes=self.detail.processes)
+            body += ["", terminal.facts(_trends(self.detail, width)), "", terminal.describe(record)]
         panes = Panes()
         panes.split_column(Panes(Group(*body)), Panes(_line(self._footer(), width), size=1))
         return panes

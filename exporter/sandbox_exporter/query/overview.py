@@ -1,6 +1,7 @@
 """The fleet at a glance, and one run in detail."""
 
 import asyncio
+import contextlib
 from itertools import chain
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from sandbox_exporter.model import Identity, Snapshot, finite
 from sandbox_exporter.model.overview import Detail, HostUse, Overview, Row
 from sandbox_exporter.model.sample import why_incomplete
 from sandbox_exporter.query.caller import Caller
-from sandbox_exporter.query.queries import Node
+from sandbox_exporter.query.queries import CannotSee, HasEnded, Node, Queries
 from sandbox_exporter.query.record_views import (
     KILL_WINDOW_SECONDS,
     LATEST_ENDS,
@@ -50,6 +51,7 @@ class Viewer:
     def __init__(self, node: Node, caller: Caller) -> None:
         self._node = node
         self._caller = caller
+        self._queries = Queries(node, caller)
         self._kept: dict[str, _Kept] = {}
 
     async def overview(self) -> Overview:
@@ -83,20 +85,21 @@ class Viewer:
         if record is None or not self._caller.may_see(record.owner):
             return None
         record = self._caller.view(record)
-        if sandbox is None:
-            return detail_of(record, clock.wall())
-        history = sandbox.history(self._node.wall_offset)
-        if sandbox.final:
-            return detail_of(record, clock.wall(), history)
+        history = sandbox.history(self._node.wall_offset) if sandbox else []
+        if sandbox is None or sandbox.final:
+            return detail_of(record, clock.wall(), history or await self._queries.stored_history(record))
         if newest := _snapshot(sandbox, self._node.wall_offset):  # so that the charts end on the figures beside them
             history = [point for point in history if point.timestamp < newest.timestamp - _SAME_MOMENT_MS] + [newest]
-        return replace(
+        detail = replace(
             detail_of(record, clock.wall(), history),
             row=_live_row(sandbox).row,
             watched=True,
             snapshot=newest,
             problem=why_incomplete(sandbox.life.known),
         )
+        with contextlib.suppress(CannotSee, HasEnded):
+            return replace(detail, processes=tuple(self._queries.processes(sandbox)), processes_are_current=True)
+        return detail
 
     async def _ranked(self) -> list[RowWithFindings]:
         kept, made = {}, 0

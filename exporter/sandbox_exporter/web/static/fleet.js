@@ -91,6 +91,7 @@ export function drawFleet(overview, found) {
   $("#running-part").hidden = Boolean(found) && !running.length;
   $("#no-rows").hidden = running.length > 0;
   drawTable(running, overview.timestamp, starts);
+  $("#as-of").hidden = overview.mode !== "hub";
   show($("#ended"), found ? "Records" : "Recent ends");
   show($("#no-ends"), found ? "No ended sandbox matches." : "No sandbox has ended yet.");
   $("#no-ends").hidden = $("#ends").hasChildNodes();

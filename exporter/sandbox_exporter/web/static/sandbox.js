@@ -115,7 +115,7 @@ function killLine({ at, process, cause, count, outlived }) {
   const notes = [
     cause,
     process?.pid && `pid ${process.pid}`,
-    process?.memory_bytes && format.size(process.memory_bytes),
+    process?.memory_bytes && format.size(process.memory_bytes) + (process.certain ? "" : " or more"),
     count > 1 && `${count} kills counted`,
     outlived && "the sandbox lived on",
   ]
@@ -191,7 +191,10 @@ export function drawSandbox(detail, others) {
   list("#events", events(record));
   list("#programs", programs(detail));
   show($("#programs-when"), detail.processes_are_current ? "now" : "at its peak, and the busiest");
-  list("#others", runItems(others.slice(0, MOST_OTHERS), detail.timestamp));
+  list(
+    "#others",
+    runItems(others.slice(0, MOST_OTHERS), detail.timestamp, (row) => [row.node]),
+  );
   show($("#all-runs"), others.length > MOST_OTHERS && "(show all)");
   $("#all-runs").href = link({ filter: `"${record.id}"` });
   show($("#figures"), figures(detail));

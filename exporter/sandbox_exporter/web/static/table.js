@@ -13,10 +13,13 @@ const against = (share, value, limit) =>
 
 const faint = (value, text) => html("span", { class: value ? null : "quiet" }, text);
 
-function findings(row) {
-  if (!row.severity) return "";
-  const { titles } = row;
-  return html("span", { title: titles.join(", ") }, titles[0], titles.length > 1 && ` +${titles.length - 1}`);
+// A row has a node only on a hub.
+function findings({ titles = [], node }) {
+  const worst = titles.length > 1 ? `${titles[0]} +${titles.length - 1}` : titles[0];
+  return [
+    node && html("span", { class: "quiet" }, format.visible(worst ? `${node} · ` : node)),
+    worst && html("span", { title: titles.join(", ") }, worst),
+  ];
 }
 
 // A column with no `by` keeps the server's order.
