@@ -4,7 +4,7 @@ ARG BASE=python:3.13-slim
 FROM ${BASE} AS build
 COPY pyproject.toml README.md /source/
 COPY exporter /source/exporter
-RUN python -m pip install --no-cache-dir --ignore-installed --prefix /installed /source
+RUN python -m pip install --no-cache-dir --ignore-installed --prefix /installed "/source[postgres]"
 
 FROM ${BASE}
 COPY --from=build /installed /usr/local

@@ -15,6 +15,13 @@ _TEXTS = {"type": "array", "items": {"type": "string"}}
 _OBJECT = {"type": "object"}
 _AUTO = {"enum": ["auto", True, False]}
 _URL = {"type": "string", "pattern": r"^(https?://[^\s{}#'\"`]+)?$"}
+_SHA256 = "[0-9a-fA-F]{64}"
+_TOKEN = {
+    "name": {"type": "string", "minLength": 1, "maxLength": 100},
+    "sha256": {"type": "string", "pattern": f"^{_SHA256}$"},
+    "role": {"enum": ["read", "annotate", "admin", "node"]},
+    "owners": _TEXTS,
+}
 _POSITIVE = r"(0*[1-9][0-9]*(\.[0-9]*)?|0*\.[0-9]*[1-9][0-9]*)"
 
 
@@ -24,7 +31,7 @@ def _section(properties, **more):
 
 # By the end of a value's path. Any other value has the type of its default, and a mapping has only its default's keys.
 _SPECIAL = {
-    (".extraArgs", ".select.namespaces", ".select.containers", ".podTargetLabels"): _TEXTS,
+    (".extraArgs", ".select.namespaces", ".select.containers", ".podTargetLabels", ".hosts"): _TEXTS,
     ("labels", "Labels", "annotations", "Annotations"): _TEXT_MAP,
     (".resources", ".nodeSelector", ".global"): _OBJECT,
     (".podMonitor.enabled", ".prometheusRule.enabled"): _AUTO,
@@ -37,10 +44,13 @@ _SPECIAL = {
     (".maxSurge",): {"enum": [0, "0%"]},
     # Kubernetes would read an empty list as "everyone".
     (".from",): {"type": "array", "minItems": 1},
-    ("Ports",): {"type": "array", "minItems": 1, "items": {"type": "integer"}},
+    ("Ports", ".ports"): {"type": "array", "minItems": 1, "items": {"type": "integer"}},
     (".podMonitor.interval",): {"type": "string", "pattern": "^[0-9]+[sm]$"},
     (".podMonitor.scrapeTimeout",): {"type": "string", "pattern": "^([0-9]+[sm])?$"},
     (".prometheusRule.disabled",): {"type": "object", "additionalProperties": {"type": "boolean"}},
+    (".hub.nodeToken.sha256",): {"type": "string", "pattern": f"^({_SHA256})?$"},
+    (".hub.podIPFamily",): {"enum": ["", "IPv4", "IPv6"]},
+    (".hub.tokens",): {"type": "array", "items": _section(_TOKEN, required=["name", "sha256", "role"])},
     (".alertmanagerConfig.namespaces",): {
         "type": "object",
         "additionalProperties": _section({"receiver": _OBJECT, "pager": _OBJECT}, required=["receiver"]),
@@ -54,8 +64,10 @@ def of_values():
 
 
 def _of_value(default, path):
-    if path.endswith(".config"):
+    if path == ".config":
         return of_config() | {"type": ["object", "string", "null"]}
+    if path == ".hub.config":
+        return of_config()
     for endings, schema in _SPECIAL.items():
         if path.endswith(endings):
             return schema

@@ -46,3 +46,16 @@ alertmanagerConfig:
       receiver: {slackConfigs: [{apiURL: {name: slack, key: url}}]}
       pager: {pagerdutyConfigs: [{routingKey: {name: pagerduty, key: key}}]}
 dashboards: {namespace: monitoring}
+hub:
+  replicas: 2
+  database: {existingSecret: database, key: uri}
+  nodeToken: {existingSecret: node, sha256: 0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef}
+  ingress:
+    enabled: true
+    ingressClassName: nginx
+    hosts: [sandboxes.example]
+    tls: [{hosts: [sandboxes.example], secretName: public}]
+  allowFrom: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: ingress}}}]
+  topologySpreadConstraints: [{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: ScheduleAnyway, labelSelector: {}}]
+  extraArgs: [--hub.node-timeout=10m]
+  extraEnv: [{name: TZ, value: UTC}]

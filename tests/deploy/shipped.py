@@ -43,8 +43,8 @@ def compose(*overrides):
     return json.loads(output(program("docker-compose"), *files, "config", "--format=json"))
 
 
-def only(kind, objects):
-    (found,) = (each for each in objects if each["kind"] == kind)
+def only(kind, objects, name=None):
+    (found,) = (each for each in objects if each["kind"] == kind and name in (None, each["metadata"]["name"]))
     return found
 
 

@@ -91,7 +91,7 @@ def _source(folder):
     shutil.copytree(ROOT / "exporter", folder / "source/exporter", ignore=shutil.ignore_patterns("*.egg-info"))
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, folder / "source")
-    return folder / "source"
+    return f"{folder}/source[postgres]"
 
 
 def _pip(*arguments):

@@ -19,6 +19,7 @@ def test_helm_lint_passes():
 def test_every_file_names_this_version_of_the_image():
     pod = only("DaemonSet", chart())["spec"]["template"]["spec"]
     containers = [*pod["containers"], *pod["initContainers"], *only("Pod", shipped.sidecar())["spec"]["initContainers"]]
+    containers += only("Deployment", chart())["spec"]["template"]["spec"]["containers"]
     containers.append(shipped.compose()["services"]["exporter"])
     assert {each["image"] for each in containers} == {f"sandbox-exporter:{__version__}"}
 
@@ -36,7 +37,7 @@ def test_a_packaged_chart_carries_the_shipped_rules_and_dashboards(tmp_path):
 
 def test_without_the_operator_none_of_its_kinds_is_made():
     assert not [each for each in chart() if each["apiVersion"].startswith("monitoring.")]
-    assert only("PodMonitor", chart("--set=podMonitor.enabled=true"))
+    assert only("PodMonitor", chart("--set=podMonitor.enabled=true"), "sandbox-exporter")
 
 
 def test_own_thresholds_need_rules_that_follow_them(tmp_path):
@@ -49,7 +50,9 @@ def test_own_thresholds_need_rules_that_follow_them(tmp_path):
     (tmp_path / "rules.yml").write_text(rules)
     objects = chart(*own, f"--set-file=prometheusRule.rules={tmp_path}/rules.yml")
     assert only("PrometheusRule", objects)["spec"] == yaml.safe_load(rules)
-    assert only("ConfigMap", objects)["data"]["config.yml"].startswith("thresholds:\n  cpu_high_pct: 61\n")
+    assert only("ConfigMap", objects, "sandbox-exporter")["data"]["config.yml"].startswith(
+        "thresholds:\n  cpu_high_pct: 61\n"
+    )
 
 
 @pytest.mark.parametrize(
@@ -60,6 +63,11 @@ def test_own_thresholds_need_rules_that_follow_them(tmp_path):
         # Kubernetes would read an empty list as "everyone".
         ("--set-json=networkPolicy.from=[]", "from"),
         ("--set=updateStrategy.rollingUpdate.maxSurge=1", "maxSurge"),
+        ("--set=hub.replicas=2", "cannot share SQLite"),
+        ("--set=hub.nodeToken.existingSecret=mine", "needs hub.nodeToken.sha256"),
+        ("--set=hub.config.records.bogus=1", "bogus"),
+        ("--set=hub.ingress.enabled=true", "hub.ingress.hosts"),
+        ('--set-json=hub.tokens=[{"name": "a", "role": "read", "sha256": "the token itself"}]', "sha256"),
         ("--set=image.digest=latest", "digest"),
         ("--set=prometheusRule.disabled.SandboxOomKilled=true", "SandboxOomKilled, which is not an alert"),
         ("--set-json=alertmanagerConfig.namespaces.team={}", "receiver"),

@@ -37,13 +37,13 @@ def test_the_pod_takes_its_values(objects):
 
 def test_common_labels_are_on_every_object_and_pod_and_in_no_selector(objects):
     spec = only("DaemonSet", objects)["spec"]
-    for each in (*objects, spec["template"]):
+    for each in (*objects, spec["template"], only("Deployment", objects)["spec"]["template"]):
         assert {"team": "platform", "cost": "7"}.items() <= each["metadata"]["labels"].items()
     assert set(spec["selector"]["matchLabels"]) == {"app.kubernetes.io/name", "app.kubernetes.io/instance"}
 
 
 def test_the_monitor_takes_its_values_and_still_sets_the_node(objects):
-    spec = only("PodMonitor", [each for each in objects if each["metadata"]["name"] == "watcher"])["spec"]
+    spec = only("PodMonitor", objects, "watcher")["spec"]
     (endpoint,) = spec["podMetricsEndpoints"]
     assert [step.get("targetLabel") for step in endpoint["relabelings"]] == ["node", None, "cluster"]
     assert (endpoint["metricRelabelings"][0]["regex"], endpoint["scrapeTimeout"]) == ("process_.*", "8s")

@@ -85,12 +85,13 @@ def test_the_clusters_prometheus_selects_the_monitor_and_the_rules(api):
     assert {f"podmonitor.{GROUP}/sandbox-exporter", f"prometheusrule.{GROUP}/sandbox-exporter"} <= set(found.split())
 
 
-def test_the_generated_token_survives_an_upgrade(api):
-    before = api.request("GET", SECRET)["data"]["token"]
+def test_the_generated_tokens_survive_an_upgrade(api):
+    before, hubs = api.request("GET", SECRET)["data"]["token"], api.request("GET", f"{SECRET}-hub")["data"]
     install(api, "sandbox-exporter", "--set=resources.limits.memory=1Gi")
     assert api.request("GET", SECRET)["data"]["token"] == before
+    assert api.request("GET", f"{SECRET}-hub")["data"] == hubs
     assert len(base64.b64decode(before)) == 43
-    assert only("Secret", shipped.chart())["data"]["token"] != before
+    assert only("Secret", shipped.chart(), "sandbox-exporter")["data"]["token"] != before
 
 
 def test_the_clusters_alertmanager_selects_each_teams_routes(api):
@@ -120,6 +121,7 @@ def test_the_released_chart_upgrades_and_keeps_its_token_values_and_records(api,
     assert kept() == (before, False)
     assert "--reset-then-reuse-values" not in install(api, "old", "--reset-then-reuse-values")
     assert kept() == (before, True)
+    assert api.kubectl("get", "-n", "monitoring", "deployment,pvc,service", "old-sandbox-exporter-hub")
 
 
 def test_every_option_and_the_sidecar_pass_strict_validation(api):
@@ -128,6 +130,8 @@ def test_every_option_and_the_sidecar_pass_strict_validation(api):
     created = api.kubectl(*strictly, "-", stdin=rendered)
     for kind in ("daemonset.apps", f"podmonitor.{GROUP}", f"prometheusrule.{GROUP}", f"alertmanagerconfig.{GROUP}"):
         assert f"{kind}/watcher created" in created
+    for kind in ("deployment.apps", "service", "ingress.networking.k8s.io", f"podmonitor.{GROUP}"):
+        assert f"{kind}/watcher-hub created" in created
     assert "pod/example-sandbox created" in api.kubectl(*strictly, DEPLOY / "sidecar")
 
 
@@ -155,6 +159,20 @@ def test_only_host_mounts_and_processes_keep_the_pod_from_the_restricted_level(a
         api.create(pod, "restricted")
 
 
+def test_the_hub_meets_the_restricted_level_and_can_move_between_databases(api):
+    api.add_namespace("for-the-hub")
+    api.kubectl("label", "namespace", "for-the-hub", "pod-security.kubernetes.io/enforce=restricted")
+    spec = only("Deployment", shipped.chart())["spec"]["template"]["spec"]
+    assert api.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec}, "for-the-hub")
+    for flags, replicas in (
+        (["--set=hub.database.existingSecret=database,hub.replicas=2"], 2),
+        (["--reset-values"], 1),
+    ):
+        install(api, "sandbox-exporter", *flags)
+        found = api.request("GET", "/apis/apps/v1/namespaces/monitoring/deployments/sandbox-exporter-hub")
+        assert found["spec"]["replicas"] == replicas
+
+
 def as_the_operator_would(monitor, job):
     """The plain job, but with the labels that the Prometheus Operator sets, and then the monitor's own steps."""
     (endpoint,) = monitor["spec"]["podMetricsEndpoints"]
@@ -177,11 +195,11 @@ def test_a_sandbox_keeps_its_own_namespace_pod_and_container_in_prometheus(api, 
     (tmp_path / f"log/containers/rollout_research_agent-{container}.log").touch()
     flags = ["--discover=kubernetes", f"--path.cgroupfs={tree.root}", f"--path.logs={tmp_path}/log"]
 
-    (job,) = yaml.safe_load((DEPLOY / "helm/scrape-config.yml").read_text())["scrape_configs"]
+    job, _ = yaml.safe_load((DEPLOY / "helm/scrape-config.yml").read_text())["scrape_configs"]
     job["authorization"]["credentials_file"] = str(tmp_path / "token")
     job["kubernetes_sd_configs"][0]["kubeconfig_file"] = str(api.kubeconfig)
     objects = shipped.chart(OPERATOR)
-    jobs = [job, as_the_operator_would(only("PodMonitor", objects), job)]
+    jobs = [job, as_the_operator_would(only("PodMonitor", objects, "sandbox-exporter"), job)]
     assert [each["scrape_interval"] for each in jobs] == ["10s", "10s"]
     (tmp_path / "config.yml").write_text(json.dumps({"scrape_configs": [j | {"scrape_interval": "1s"} for j in jobs]}))
 

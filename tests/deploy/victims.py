@@ -14,9 +14,13 @@ SCRIPT = (
 )
 
 
+def exporters():
+    return [path.parent.name for path in Path("/proc").glob("[0-9]*/cmdline") if _is_exporter(path)]
+
+
 def check_rights(kernel_log):
     """Of the one exporter on this machine."""
-    (pid,) = (path.parent.name for path in Path("/proc").glob("[0-9]*/cmdline") if _is_exporter(path))
+    (pid,) = exporters()
     status = dict(line.split(":\t", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
     assert min(map(int, status["Uid"].split())) > 60000
     assert {int(status[kind], 16) for kind in ("CapEff", "CapPrm", "CapBnd")} == {CAP_SYSLOG if kernel_log else 0}

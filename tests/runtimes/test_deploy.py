@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.deploy import shipped, stand_ins, victims
+from tests.deploy import shipped, stand_ins
 from tests.support import apiserver, images, kubelet
 from tools.servers import fetch
 from tools.waiting import eventually
@@ -23,12 +23,7 @@ URL = f"http://{kubelet.NODE_ADDRESS}:44772"
 
 def before_boot(folder):
     stand_ins.exporter(folder / "exporter.tar")
-    for name, flags in (("chart", []), ("kernel-log", ["--set=kernelLog.enabled=true"])):
-        (folder / f"{name}.json").write_text(json.dumps(shipped.chart("--set=dashboards.enabled=false", *flags)))
-
-
-def rendered(name):
-    return json.loads(Path(os.environ["GUEST_IN"], f"{name}.json").read_text())
+    (folder / "chart.json").write_text(json.dumps(shipped.chart("--set=dashboards.enabled=false,hub.enabled=false")))
 
 
 @pytest.fixture(scope="module")
@@ -68,51 +63,37 @@ def remove(node, name):
     eventually(lambda: node.find(name) is None, 240, interval=1)
 
 
-def test_the_charts_pod_names_a_neighbours_victim_and_its_successor_remembers(api, node):
-    objects = rendered("chart")
+def test_the_charts_pod_reports_a_neighbours_oom_and_its_successor_remembers(api, node):
+    objects = json.loads(Path(os.environ["GUEST_IN"], "chart.json").read_text())
     api.add_namespace("monitoring")
     for each in objects:
         api.create(each)
     token = base64.b64decode(shipped.only("Secret", objects)["data"]["token"]).decode()
+    template = shipped.only("DaemonSet", objects)["spec"]["template"]
 
-    def start(name, chart):
-        template = shipped.only("DaemonSet", rendered(chart))["spec"]["template"]
+    def start(name):
         metadata = {**template["metadata"], "name": name, "namespace": "monitoring"}
         node.run({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]})
         node.wait_for(name, kubelet.ready)
 
-    def run_hog(name):
-        node.run(kubelet.pod(name, victims.SCRIPT.format(bin="/bin"), labels={"app": "swe"}, memory=str(victims.LIMIT)))
-        node.wait_for(name, kubelet.ended)
-
-    def check_victim(name, kernel_log):
-        victims.check_rights(kernel_log)
-        victims.check_victim(
-            lambda: json.loads(get(f"/v1/sandboxes/{name}.main", token)), lambda: get("/metrics", token), kernel_log
-        )
-
-    start("first", "chart")
+    start("first")
     try:
         with pytest.raises(AssertionError, match="401"):
             get("/metrics", "wrong")
-        run_hog("hog")
+        node.run(kubelet.pod("hog", "sleep 2; tail /dev/zero", labels={"app": "swe"}, memory="48Mi"))
         record = oom_record(token)
         assert (record["id"], record["owner"], record["workload"]) == ("hog.main", "default", "swe")
         metrics = get("/metrics", token)
         assert 'sandbox_fleet_ended_total{owner="default",workload="swe",reason="OOMKilled"} 1' in metrics
         assert "\nsandbox_exporter_records_writable 1" in metrics
         assert "\nsandbox_exporter_polled_paths 0" in metrics
-        check_victim("hog", kernel_log=False)
     finally:
         print(node.logs("first"))
         remove(node, "first")
-    start("second", "kernel-log")
+    start("second")
     try:
         assert oom_record(token) == record
-        run_hog("second-hog")
-        check_victim("second-hog", kernel_log=True)
     finally:
-        print(node.logs("second"))
         remove(node, "second")
 
 

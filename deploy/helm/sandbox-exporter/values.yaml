@@ -39,6 +39,8 @@ kernelLog:
 # Unless it says otherwise, series.per_sandbox is `notable`: only sandboxes that last or have trouble get their own series.
 # As a mapping here, or as text with --set-file config=FILE.
 config:
+# A JSON line on standard output for each end and kill, for Loki or any other collector.
+logEvents: true
 extraArgs: []
 extraEnv: []
 extraVolumes: []
@@ -63,7 +65,7 @@ token:
 tls:
   # A secret with tls.crt, tls.key and ca.crt, as cert-manager writes. Empty: plain HTTP.
   existingSecret: ""
-  # The name in that certificate, which Prometheus checks.
+  # The name in that certificate which Prometheus checks. It must also name the hub, as FULLNAME-hub.NAMESPACE.svc.
   serverName: sandbox-exporter
 
 records:
@@ -98,6 +100,66 @@ podAnnotations: {}
 # On nodes that enforce SELinux: {type: spc_t}
 seLinuxOptions: {}
 
+# The hub keeps the records of all nodes, also of those that have gone. It shares `image`, `token` and `tls`.
+hub:
+  enabled: true
+  # More than one needs PostgreSQL.
+  replicas: 1
+  database:
+    # A secret with postgresql://USER:PASSWORD@HOST/DATABASE under that key. Empty: SQLite, on the volume below.
+    existingSecret: ""
+    key: url
+    # For the network policy.
+    ports: [5432, 6432]
+  persistence:
+    # False: SQLite goes with the pod, and a new pod gets only the records that the nodes still have.
+    enabled: true
+    # Empty: the cluster's default.
+    storageClass: ""
+    size: 10Gi
+    existingClaim: ""
+  # The hub's --config.file, as a mapping. Keep max_size under the size of the volume.
+  config:
+    records:
+      max_size: 8Gi
+  # Tokens for teams and harnesses. Running pods follow a change.
+  tokens: []
+  #  - {name: ml-harness, sha256: HEX_OF_THE_TOKEN, role: annotate, owners: [ml]}
+  # The token that the exporters forward with. Empty: one is generated, and kept across upgrades.
+  # Set both where the chart is rendered without a cluster: a secret with the key `token`, and that token's SHA-256.
+  nodeToken:
+    existingSecret: ""
+    sha256: ""
+  # IPv4 or IPv6: the kind of a pod's first address, where the hub asks an exporter about a running sandbox.
+  # Empty: that of the cluster's `kubernetes` service, or IPv4 where the chart is rendered without a cluster.
+  podIPFamily: ""
+  ingress:
+    enabled: false
+    ingressClassName: ""
+    annotations: {}
+    hosts: []
+    tls: []
+  # Who may connect, besides the exporters and networkPolicy.from. Name your ingress controller here.
+  allowFrom: []
+  resources:
+    requests:
+      cpu: 100m
+      memory: 128Mi
+    limits:
+      memory: 512Mi
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
+  priorityClassName: ""
+  podLabels: {}
+  podAnnotations: {}
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
 networkPolicy:
   enabled: true
   # Who may connect. They need the token as well.
@@ -112,7 +174,7 @@ networkPolicy:
       podSelector:
         matchLabels:
           sandbox-exporter/client: "true"
-  # The only way out is to the Kubernetes API, which a policy can name only by its port.
+  # An exporter may reach the hub, DNS and the Kubernetes API, which a policy can name only by its port.
   apiPorts: [443, 6443, 8443, 16443]
 
 # For both of these, `auto` means wherever the Prometheus Operator is installed. They take on the labels
@@ -144,7 +206,8 @@ prometheusRule:
   additionalRuleLabels: {}
   additionalRuleAnnotations: {}
   # For the links in notifications: where you publish docs/runbooks.md, and where a browser finds Grafana and the hub.
-  # Without the first, the runbook is not a link. The others default to localhost, as `kubectl port-forward` gives.
+  # Without the first, the runbook is not a link. The hub's defaults to its ingress. Otherwise both default to localhost,
+  # as `kubectl port-forward` gives.
   runbookUrl: ""
   grafanaUrl: ""
   hubUrl: ""

@@ -8,7 +8,7 @@
 {{- with $config.Error }}
 {{- fail (printf "config is not a YAML mapping: %s" .) }}
 {{- end }}
-{{- include "sandbox-exporter.check" (list $config (.Files.Get "files/config.schema.json" | fromJson) "config") }}
+{{- include "sandbox-exporter.checkConfig" (list . $config "config") }}
 {{- $default := dict "per_sandbox" "notable" }}
 {{- $wanted := set (deepCopy $config) "series" (merge (deepCopy ($config.series | default dict)) $default) }}
 {{- if not (hasKey $config "series") }}
@@ -16,6 +16,11 @@
 {{- end }}
 {{- /* A file's own text is kept where it can be, because Helm reads a key such as `no` as false. */}}
 {{- ternary $text (toYaml $wanted) (and (deepEqual (fromYaml $text) $wanted) (not (regexMatch "(?m)^[{]" $text))) }}
+{{- end }}
+
+{{/* Takes (list $ CONFIG PATH). */}}
+{{- define "sandbox-exporter.checkConfig" -}}
+{{- include "sandbox-exporter.check" (list (index . 1) ((first .).Files.Get "files/config.schema.json" | fromJson) (last .)) }}
 {{- end }}
 
 {{/*

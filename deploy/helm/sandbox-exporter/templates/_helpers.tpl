@@ -103,3 +103,42 @@ livenessProbe:
   # A node under load is when the exporter is needed most, so a restart comes late.
   failureThreshold: 12
 {{- end }}
+
+{{- define "sandbox-exporter.webConfig" -}}
+{{- if .Values.tls.existingSecret -}}
+web.yml: |
+  tls_server_config:
+    cert_file: /etc/sandbox-exporter/tls/tls.crt
+    key_file: /etc/sandbox-exporter/tls/tls.key
+{{- end }}
+{{- end }}
+
+{{- define "sandbox-exporter.tokenVariables" -}}
+- {name: SANDBOX_EXPORTER_TOKEN_FILE, value: /etc/sandbox-exporter/token/token}
+{{- if .Values.token.adminSecret }}
+- {name: SANDBOX_EXPORTER_ADMIN_TOKEN_FILE, value: /etc/sandbox-exporter/admin/token}
+{{- end }}
+{{- end }}
+
+{{/* This and the next take a map from a volume's name to its secret's, and leave out those with none. */}}
+{{- define "sandbox-exporter.secretMounts" -}}
+{{- range $name, $secret := . }}
+{{- if $secret }}
+- {name: {{ $name }}, mountPath: /etc/sandbox-exporter/{{ $name }}, readOnly: true}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "sandbox-exporter.secretVolumes" -}}
+{{- range $name, $secret := . }}
+{{- if $secret }}
+- name: {{ $name }}
+  secret: {secretName: {{ quote $secret }}, defaultMode: 288} # r--r-----
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "sandbox-exporter.dnsPorts" -}}
+- {protocol: UDP, port: 53}
+- {protocol: TCP, port: 53}
+{{- end }}

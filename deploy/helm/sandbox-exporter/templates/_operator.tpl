@@ -40,6 +40,6 @@ tlsConfig:
 {{- $text := last . }}
 {{- with $settings.runbookUrl }}{{ $text = replace "runbook: docs/runbooks.md" (print "runbook_url: " .) $text }}{{ end }}
 {{- with $settings.grafanaUrl }}{{ $text = replace "http://localhost:3000" (trimSuffix "/" .) $text }}{{ end }}
-{{- with $settings.hubUrl }}{{ $text = replace "http://localhost:44774" (trimSuffix "/" .) $text }}{{ end }}
+{{- with include "sandbox-exporter.hub.link" (first .) }}{{ $text = replace "http://localhost:44774" . $text }}{{ end }}
 {{- $text }}
 {{- end }}

@@ -1,3 +1,5 @@
+{{- $hub := (.Values.hub).enabled }}
+{{- $secrets := dict "token" (include "sandbox-exporter.tokenSecret" .) "admin" .Values.token.adminSecret "tls" .Values.tls.existingSecret }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -60,6 +62,16 @@ spec:
             {{- if .Values.tls.existingSecret }}
             - --web.config.file=/etc/sandbox-exporter/config/web.yml
             {{- end }}
+            {{- if .Values.logEvents }}
+            - --log.events
+            {{- end }}
+            {{- if $hub }}
+            - --hub.url={{ include "sandbox-exporter.scheme" . }}://{{ include "sandbox-exporter.hub.host" . }}:44774
+            {{- /* No certificate names a pod's address, so with TLS the hub could not tell that it has reached the node. */}}
+            {{- if not .Values.tls.existingSecret }}
+            - --hub.advertise-url=http://{{ include "sandbox-exporter.hub.podAddress" . }}:44772
+            {{- end }}
+            {{- end }}
             {{- range .Values.select.namespaces }}
             - {{ printf "--namespace=%s" . | quote }}
             {{- end }}
@@ -78,9 +90,14 @@ spec:
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
-            - {name: SANDBOX_EXPORTER_TOKEN_FILE, value: /etc/sandbox-exporter/token/token}
-            {{- if .Values.token.adminSecret }}
-            - {name: SANDBOX_EXPORTER_ADMIN_TOKEN_FILE, value: /etc/sandbox-exporter/admin/token}
+            {{- include "sandbox-exporter.tokenVariables" . | nindent 12 }}
+            {{- if $hub }}
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
+            - {name: SANDBOX_EXPORTER_HUB_TOKEN_FILE, value: /etc/sandbox-exporter/hub/token}
+            {{- if .Values.tls.existingSecret }}
+            - {name: SSL_CERT_FILE, value: /etc/sandbox-exporter/tls/ca.crt}
+            {{- end }}
             {{- end }}
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
@@ -99,12 +116,9 @@ spec:
             - {name: container-names, mountPath: /host/log/containers, readOnly: true}
             - {name: state, mountPath: /state}
             - {name: config, mountPath: /etc/sandbox-exporter/config, readOnly: true}
-            - {name: token, mountPath: /etc/sandbox-exporter/token, readOnly: true}
-            {{- if .Values.token.adminSecret }}
-            - {name: admin, mountPath: /etc/sandbox-exporter/admin, readOnly: true}
-            {{- end }}
-            {{- if .Values.tls.existingSecret }}
-            - {name: tls, mountPath: /etc/sandbox-exporter/tls, readOnly: true}
+            {{- include "sandbox-exporter.secretMounts" $secrets | indent 12 }}
+            {{- if $hub }}
+            - {name: hub, mountPath: /etc/sandbox-exporter/hub, readOnly: true}
             {{- end }}
             {{- range .Values.extraVolumeMounts }}
             - {{ toJson . }}
@@ -128,9 +142,8 @@ spec:
         {{- end }}
         - name: config
           configMap: {name: {{ include "sandbox-exporter.name" . }}}
-        {{- range $name, $secret := dict "token" (include "sandbox-exporter.tokenSecret" .) "admin" .Values.token.adminSecret "tls" .Values.tls.existingSecret }}
-        {{- if $secret }}
-        - name: {{ $name }}
-          secret: {secretName: {{ quote $secret }}, defaultMode: 288} # r--r-----
-        {{- end }}
+        {{- include "sandbox-exporter.secretVolumes" $secrets | indent 8 }}
+        {{- if $hub }}
+        - name: hub
+          secret: {secretName: {{ include "sandbox-exporter.hub.tokenSecret" . | quote }}, items: [{key: token, path: token}], defaultMode: 288}
         {{- end }}
