@@ -8,8 +8,6 @@ from typing import Any, Protocol
 POSITIONS_PER_MS = 1 << 20
 # A long run is moved up as it goes on, so its position is never further than this before the last news of it.
 POSITION_LAG_SECONDS = 2 * 86400
-# Only these rows can have a position later than their start.
-IS_LONG_RUN = f"seen_at > started_at + {POSITION_LAG_SECONDS // 2}"
 QUERY_SECONDS = 30
 
 

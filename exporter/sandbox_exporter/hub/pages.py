@@ -1,14 +1,19 @@
 """The queries that find a selection's records in the hub's database, newest first."""
 
 from collections.abc import AsyncGenerator, Collection
+from typing import NamedTuple
 
-from sandbox_exporter.hub.database import IS_LONG_RUN, POSITION_LAG_SECONDS, Reader, position_at
+from sandbox_exporter.hub.database import Reader, position_at
 from sandbox_exporter.hub.rows import in_column, labels_in_column
+from sandbox_exporter.hub.schema import IS_LONG_RUN
 from sandbox_exporter.store.base import FILTERS, Selection, after_all_with
 
 _SEARCHED = ("id", "pod", "task")
+_WITH_PREFIX = "({}) AS named".format(
+    " UNION ALL ".join(f"SELECT position FROM records WHERE {name} >= $1 AND {name} < $2" for name in _SEARCHED)
+)
 _FEW = 1000
-_REVISED_START_SECONDS = 3600  # a later revision may put the start this much before its position
+_SHORT_RUN_SECONDS = 3600  # with room for a later revision to move the start
 
 
 class Conditions:
@@ -55,34 +60,32 @@ def conditions_of(selection: Selection) -> Conditions:
     return where
 
 
-async def stretches(db: Reader, selection: Selection, below: int) -> AsyncGenerator[str, None]:
-    """Conditions on `position` that hold all the selection's records, from the newest down."""
-    if selection.q:
-        prefix = in_column(selection.q)
-        named = " UNION ALL ".join(
-            f"SELECT position FROM records WHERE {name} >= $1 AND {name} < $2" for name in _SEARCHED
-        )
-        query, bounds = f"FROM ({named}) AS named", (prefix, after_all_with(prefix))
-        if len(found := await db.fetch(f"SELECT position {query} LIMIT {_FEW}", *bounds)) < _FEW:
-            yield f"position IN ({', '.join(str(each) for (each,) in [(0,), *found])})"
-            return
-        # A common prefix is found among the newest at once. Else one pass over the index shows where it lies.
-        edge = await db.fetch(
-            f"SELECT position FROM records WHERE position < $1 ORDER BY 1 DESC LIMIT 1 OFFSET {_FEW}", below
-        )
-        yield f"position >= {edge[0][0] if edge else 0}"
-        if edge:
-            ((first, last),) = await db.fetch(f"SELECT min(position + 0), max(position + 0) {query}", *bounds)
-            yield f"position BETWEEN {first or 0} AND {min(last or 0, edge[0][0] - 1)}"
+class Stretch(NamedTuple):
+    """The positions from `first` up to, but not including, `end`."""
+
+    first: int
+    end: int
+    only: str = "TRUE"
+
+
+async def stretches(db: Reader, selection: Selection, below: int) -> AsyncGenerator[Stretch, None]:
+    """They hold all the selection's records, from the newest down. Take the next only where more are needed."""
+    if not selection.q:
+        # Outside the times that were asked for, only a long run can match.
+        end = below if selection.until is None else position_at(selection.until + _SHORT_RUN_SECONDS)
+        first = min(position_at((selection.since or 0) - _SHORT_RUN_SECONDS), end)
+        for stretch in (Stretch(end, below, IS_LONG_RUN), Stretch(first, end), Stretch(0, first, IS_LONG_RUN)):
+            yield stretch
         return
-    earlier = "TRUE"
-    if selection.until is not None:
-        latest = position_at(selection.until + _REVISED_START_SECONDS)
-        earlier = f"position < {latest}"
-        yield f"position >= {latest} AND {IS_LONG_RUN}"
-    if selection.since is None:
-        yield earlier
-    else:
-        oldest = position_at(selection.since - POSITION_LAG_SECONDS)
-        yield f"{earlier} AND position >= {oldest}"
-        yield f"{earlier} AND position < {oldest} AND phase != 'terminated'"
+    prefix = in_column(selection.q)
+    bounds = prefix, after_all_with(prefix)
+    if len(found := await db.fetch(f"SELECT position FROM {_WITH_PREFIX} LIMIT {_FEW}", *bounds)) < _FEW:
+        if found:
+            yield Stretch(0, below, f"position IN ({', '.join(str(each) for (each,) in found)})")
+        return
+    # A common prefix is found among the newest at once. Else one pass over the index shows where it lies.
+    older = f"SELECT position FROM records WHERE position < {below} ORDER BY 1 DESC LIMIT 1 OFFSET {_FEW}"
+    edge = next((position for (position,) in await db.fetch(older)), 0)
+    yield Stretch(edge, below)
+    ((first, last),) = await db.fetch(f"SELECT min(position + 0), max(position + 0) FROM {_WITH_PREFIX}", *bounds)
+    yield Stretch(first or 0, min((last or 0) + 1, edge))

@@ -5,6 +5,9 @@ A released one never changes.
 
 from typing import NamedTuple
 
+# For any other row, the position is within half an hour of both its start and its end.
+IS_LONG_RUN = "(phase != 'terminated' OR seen_at > started_at + 1800)"
+
 
 class Dialect(NamedTuple):
     integer: str
@@ -49,8 +52,8 @@ def _format_1(sql: Dialect) -> list[str]:
             f"CREATE INDEX records_by_{name} ON records ({name}, position) WHERE {name} IS NOT NULL"
             for name in ("pod", "container_id", "task", "node", "reason", "cause")
         ),
-        "CREATE INDEX records_unended ON records (position) WHERE phase != 'terminated'",
-        "CREATE INDEX records_long ON records (position) WHERE seen_at > started_at + 86400",
+        "CREATE INDEX records_unended ON records (phase, position) WHERE phase != 'terminated'",
+        f"CREATE INDEX records_long ON records (position) WHERE {IS_LONG_RUN}",
         "CREATE INDEX records_by_end ON records (seen_at) WHERE phase = 'terminated'",
         "CREATE INDEX records_lost ON records (origin) WHERE lost_at IS NOT NULL",
         f"CREATE TABLE events (number {sql.integer} PRIMARY KEY, kind TEXT NOT NULL, uid TEXT NOT NULL)",

@@ -42,24 +42,25 @@ class HubStore:
         where, below = pages.conditions_of(selection), cursor or _AFTER_ALL
         found: list[tuple[int, Record]] = []
         async with contextlib.aclosing(pages.stretches(self._database, selection, below)) as stretches:
-            async for stretch in stretches:
-                while True:
-                    clause = f"{where} AND {stretch} AND position < {below} ORDER BY position DESC LIMIT {limit + 1}"
-                    stored = await rows.fetch(self._database, clause, *where.values)
+            async for first, end, only in stretches:
+                end = min(end, below)
+                while first < end:
+                    clause = f"{where} AND {only} AND position >= {first} AND position < {end} ORDER BY position DESC"
+                    stored = await rows.fetch(self._database, f"{clause} LIMIT {limit + 1}", *where.values)
                     shown = ((row.position, row.shown()) for row in rows.readable(stored))
                     found += (each for each in shown if selection.matches(each[1]))
                     if len(found) > limit:
                         return Page([record for _, record in found[:limit]], found[limit - 1][0])
-                    if len(stored) <= limit:
-                        break
-                    below = stored[-1][0]
+                    end = stored[-1][0] if len(stored) > limit else first
         return Page([record for _, record in found], None)
 
     async def latest_ends(self, limit: int, owners: Collection[str] | None = None) -> list[Record]:
         return await self._listed(Conditions(owners).add("phase = 'terminated'"), "seen_at", limit)
 
     async def unended(self, limit: int, owners: Collection[str] | None = None) -> list[Record]:
-        return await self._listed(Conditions(owners).add("phase != 'terminated'"), "position", limit)
+        # The list has SQLite take the small index of these, and not the owner's.
+        where = Conditions(owners).add("phase != 'terminated' AND phase IN ('pending', 'starting', 'running')")
+        return await self._listed(where, "position + 0", limit)
 
     async def history(self, uid: str) -> list[Snapshot]:
         for (packed,) in await self._database.fetch("SELECT history FROM records WHERE uid = $1", uid):
