@@ -16,14 +16,14 @@ route:
     - matchers:
         - scope=~"sandbox|workload|owner|exporter"
         - "alertname=~\"Sandbox(\
-          OOMKilled|ChildOOMKilled|OOMKillUnattributed|QuotaNear|\
-          Workload(OOMShareHigh|Throttled|ScaleUp|ScaleDown)|\
+          OOMKilled|ChildOOMKilled|OOMKillUnattributed|QuotaNear|Evicted|\
+          Workload(OOMShareHigh|Throttled|ScaleUp|ScaleDown|Idle)|\
           CPU(High|Throttled|ThrottledSeverely|FanOut|Starved)|Memory(High|HeadroomLow|Thrashing|Stalled|Unlimited)|\
-          PidsHigh|ForksRefused|DiskAlmostFull|HostDiskAlmostFull|\
+          PidsHigh|ForksRefused|DiskAlmostFull|Host(OOMKills|MemoryLow|DiskAlmostFull)|\
           Exporter(Down|Absent|Missing|Unavailable|ScrapedTooSeldom|BlindToOOM|OverCap)|\
           Exporter(RecordsFailing|DatabaseSetAside|RecordsSetAside|HubBacklog|ContainersNotFound|NameSourceDown))\""
       receiver: webhook
-      group_by: [alertname, owner, workload]
+      group_by: [alertname, cluster, namespace, owner, workload]
       group_wait: 5s
       group_interval: 5m
       repeat_interval: 4h
@@ -33,13 +33,16 @@ route:
           receiver: nobody
         - matchers: ['severity="critical"']
           receiver: pager
+        # These have one alert for each node.
+        - matchers: ['alertname="SandboxEvicted"']
+          group_wait: 30s
         # Each of these groups is one alert, so a short interval adds no notifications. It closes the group soon
         # after the alert ends, and the next kill is then news again.
         - matchers: ['scope="workload"']
           group_interval: 15s
         # One digest for each workload, however many of its sandboxes come and go.
         - matchers: ['severity="info"']
-          group_by: [severity, owner, workload]
+          group_by: [severity, cluster, namespace, owner, workload]
           group_wait: 20s
           group_interval: 30m
           repeat_interval: 12h
@@ -50,25 +53,25 @@ inhibit_rules:
     target_matchers:
       - alertname=~"Sandbox(OOMKilled|ChildOOMKilled|Memory(High|HeadroomLow|Thrashing))"
       - scope=~"workload|sandbox"
-    equal: [owner, workload]
+    equal: [cluster, namespace, owner, workload]
   - source_matchers: ['alertname="SandboxOOMKilled"', 'scope="workload"']
     target_matchers:
       - alertname=~"Sandbox(ChildOOMKilled|Memory(High|HeadroomLow|Thrashing))"
       - scope=~"workload|sandbox"
-    equal: [owner, workload]
+    equal: [cluster, namespace, owner, workload]
   # So does a throttled workload for its sandboxes, and a sandbox's worse CPU alert for its milder ones.
   - source_matchers: ['alertname="SandboxWorkloadThrottled"', 'scope="workload"']
     target_matchers: ['alertname=~"SandboxCPU(High|Throttled|ThrottledSeverely|FanOut)"', 'scope="sandbox"']
-    equal: [owner, workload]
+    equal: [cluster, namespace, owner, workload]
   - source_matchers: ['alertname="SandboxCPUThrottledSeverely"', 'scope="sandbox"']
     target_matchers: ['alertname="SandboxCPUThrottled"', 'scope="sandbox"']
-    equal: [instance, owner, workload, sandbox]
+    equal: [cluster, instance, owner, workload, sandbox]
   - source_matchers: ['alertname="SandboxCPUThrottled"', 'scope="sandbox"']
     target_matchers: ['alertname="SandboxCPUHigh"', 'scope="sandbox"']
-    equal: [instance, owner, workload, sandbox]
+    equal: [cluster, instance, owner, workload, sandbox]
   - source_matchers: ['alertname="SandboxForksRefused"', 'scope="sandbox"']
     target_matchers: ['alertname="SandboxPidsHigh"', 'scope="sandbox"']
-    equal: [instance, owner, workload, sandbox]
+    equal: [cluster, instance, owner, workload, sandbox]
 
 receivers:
   - name: nobody

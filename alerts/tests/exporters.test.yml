@@ -2,7 +2,7 @@ rule_files: [../recording.rules.yml, ../alerting.rules.yml]
 evaluation_interval: 30s
 group_eval_order:
   - sandbox-exporter.counts
-  - sandbox-exporter.histograms
+  - sandbox-exporter.ends
   - sandbox-exporter.workload-ratios
   - sandbox-exporter.oom
   - sandbox-exporter.workloads
@@ -391,3 +391,24 @@ tests:
               command: 'curl -sS -H "Authorization: Bearer $SANDBOX_EXPORTER_TOKEN" ''http://n1:44772/metrics'' | grep ^sandbox_exporter_'
               runbook: docs/runbooks.md#sandboxexportercontainersnotfound
               dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-instance=n1%3A44772
+
+  - name: a node's memory is nearly gone
+    interval: 30s
+    input_series:
+      - series: sandbox_exporter_build_info{cluster="eu", job="nodes", instance="10.0.0.7:44772", node="n7", mode="node"}
+        values: 1+0x10
+      - series: sandbox_host_memory_size_bytes{cluster="eu", job="nodes", instance="10.0.0.7:44772", node="n7"}
+        values: 1000+0x10
+      - series: sandbox_host_memory_available_bytes{cluster="eu", job="nodes", instance="10.0.0.7:44772", node="n7"}
+        values: 50+0x10
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: SandboxHostMemoryLow
+        exp_alerts:
+          - exp_labels: {cluster: eu, job: nodes, instance: "10.0.0.7:44772", node: n7, severity: warning, scope: exporter}
+            exp_annotations:
+              summary: The node n7 has 95% of its memory in use, page cache aside (over 90%)
+              description: Any of its sandboxes may soon stall, or be evicted or killed. Start no more there, and end the largest.
+              command: sandbox-exporter top --url 'http://10.0.0.7:44772'
+              runbook: docs/runbooks.md#sandboxhostmemorylow
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-cluster=eu&var-instance=10.0.0.7%3A44772

@@ -2,7 +2,7 @@ rule_files: [../recording.rules.yml, ../alerting.rules.yml]
 evaluation_interval: 10s
 group_eval_order:
   - sandbox-exporter.counts
-  - sandbox-exporter.histograms
+  - sandbox-exporter.ends
   - sandbox-exporter.workload-ratios
   - sandbox-exporter.oom
   - sandbox-exporter.workloads
@@ -232,7 +232,7 @@ tests:
               command: sandbox-exporter sandboxes list --url 'http://n1:44772' --workload='swe'
               runbook: docs/runbooks.md#sandboxchildoomkilled
               dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-owner=ml&var-workload=swe
-              hub_url: http://localhost:44774/
+              hub_url: http://localhost:44774/#sandbox=sbx-1
       - {eval_time: 1m, alertname: SandboxOOMKilled, exp_alerts: []}
 
   - name: a sandbox is found with kills from before the exporter
@@ -354,3 +354,113 @@ tests:
               runbook: docs/runbooks.md#sandboxworkloadoomsharehigh
               dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-owner=ml&var-workload=swe
               hub_url: http://localhost:44774/
+
+  - name: a pod is killed, and its team learns the cause, node, process, peak and limit
+    interval: 10s
+    input_series:
+      - series: sandbox_exporter_start_time_seconds{cluster="eu", job="nodes", instance="10.0.0.7:44772", node="n7"}
+        values: -86400+0x12
+      - series: sandbox_fleet_ended_total{cluster="eu", job="nodes", instance="10.0.0.7:44772", node="n7", namespace="team", owner="ml", workload="swe", reason="OOMKilled"}
+        values: _x6 1+0x6
+      - series: sandbox_fleet_ended_by_cause_total{cluster="eu", job="nodes", instance="10.0.0.7:44772", node="n7", namespace="team", owner="ml", workload="swe", cause="memory_limit"}
+        values: _x6 1+0x6
+      - series: sandbox_fleet_last_kill_time_seconds{cluster="eu", job="nodes", instance="10.0.0.7:44772", node="n7", namespace="team", owner="ml", workload="swe", cause="memory_limit", process="pytest"}
+        values: _x6 55+0x6
+      - series: sandbox_fleet_last_kill_peak_bytes{cluster="eu", job="nodes", instance="10.0.0.7:44772", node="n7", namespace="team", owner="ml", workload="swe"}
+        values: _x6 535822336+0x6
+      - series: sandbox_fleet_last_kill_limit_bytes{cluster="eu", job="nodes", instance="10.0.0.7:44772", node="n7", namespace="team", owner="ml", workload="swe"}
+        values: _x6 536870912+0x6
+      - series: sandbox_ended{cluster="eu", job="nodes", instance="10.0.0.7:44772", node="n7", namespace="team", owner="ml", workload="swe", sandbox="pod-1", reason="OOMKilled"}
+        values: _x6 1+0x6
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: SandboxOOMKilled
+        exp_alerts:
+          - exp_labels: {cluster: eu, namespace: team, owner: ml, workload: swe, severity: warning, scope: workload}
+            exp_annotations:
+              summary: 1 sandbox in ml/swe OOM-killed in 5m
+              description: 'The whole sandbox was ended for lack of memory. 1 killed at the sandbox''s own limit: if a few tasks cause that, mend them, and otherwise raise the limit. The latest kill was on n7, of the process pytest, with a peak of 511MiB, under a limit of 512MiB. Look at pod-1.'
+              command: kubectl exec $(kubectl get pods --all-namespaces -l app.kubernetes.io/name=sandbox-exporter --field-selector spec.nodeName='n7' -o jsonpath='{.items[0].metadata.name} -n {.items[0].metadata.namespace}') -- sandbox-exporter sandboxes list --workload='swe' --reason OOMKilled
+              runbook: docs/runbooks.md#sandboxoomkilled
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-cluster=eu&var-owner=ml&var-workload=swe
+              hub_url: http://localhost:44774/#sandbox=pod-1
+
+  - name: the host's kills are the node's alert, and those at a limit are not
+    interval: 10s
+    input_series:
+      - series: sandbox_exporter_start_time_seconds{cluster="eu", job="nodes", instance="10.0.0.7:44772", node="n7"}
+        values: -86400+0x12
+      - series: sandbox_fleet_oom_kills_by_cause_total{cluster="eu", job="nodes", instance="10.0.0.7:44772", node="n7", namespace="team", owner="ml", workload="swe", cause="host_memory"}
+        values: _x6 2+0x6
+      - series: sandbox_fleet_oom_kills_by_cause_total{cluster="eu", job="nodes", instance="10.0.0.7:44772", node="n7", namespace="team", owner="ml", workload="swe", cause="memory_limit"}
+        values: _x6 9+0x6
+      - series: sandbox_fleet_ended_by_cause_total{cluster="eu", job="nodes", instance="10.0.0.7:44772", node="n7", namespace="team", owner="ml", workload="swe", cause="host_memory"}
+        values: _x6 2+0x6
+      - series: sandbox_fleet_ended_by_cause_total{cluster="eu", job="nodes", instance="10.0.0.7:44772", node="n7", namespace="team", owner="ml", workload="swe", cause="memory_daemon"}
+        values: _x6 1+0x6
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: SandboxHostOOMKills
+        exp_alerts:
+          - exp_labels: {cluster: eu, job: nodes, instance: "10.0.0.7:44772", node: n7, severity: warning, scope: exporter}
+            exp_annotations:
+              summary: The node n7 ran out of memory, which caused 3 kills in 5m
+              description: The victims were under their own limits, so higher ones will not help. Limit the largest sandboxes, raise their requests, or run fewer on this node.
+              command: sandbox-exporter top --url 'http://10.0.0.7:44772'
+              runbook: docs/runbooks.md#sandboxhostoomkills
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-cluster=eu&var-instance=10.0.0.7%3A44772
+
+  - name: evictions are announced, and deletions are not
+    interval: 10s
+    input_series:
+      - series: sandbox_exporter_start_time_seconds{cluster="eu", job="nodes", instance="10.0.0.7:44772", node="n7"}
+        values: -86400+0x12
+      - series: sandbox_fleet_ended_by_cause_total{cluster="eu", job="nodes", instance="10.0.0.7:44772", node="n7", namespace="team", owner="ml", workload="swe", cause="evicted_memory"}
+        values: _x6 1+0x6
+      - series: sandbox_fleet_ended_by_cause_total{cluster="eu", job="nodes", instance="10.0.0.7:44772", node="n7", namespace="team", owner="ml", workload="swe", cause="evicted_disk"}
+        values: _x6 1+0x6
+      - series: sandbox_fleet_ended_by_cause_total{cluster="eu", job="nodes", instance="10.0.0.7:44772", node="n7", namespace="team", owner="ml", workload="swe", cause="deleted"}
+        values: _x6 1+0x6
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: SandboxEvicted
+        exp_alerts:
+          - exp_labels: {cluster: eu, namespace: team, owner: ml, workload: swe, severity: warning, scope: workload, node: n7}
+            exp_annotations:
+              summary: 2 sandboxes in ml/swe evicted from n7 in 5m
+              description: 'Their work is lost, and each record has the reason that Kubernetes gave. Disk space ran short: write less, or ask for more ephemeral storage. A node ran short of memory: raise the request, not the limit.'
+              command: kubectl exec $(kubectl get pods --all-namespaces -l app.kubernetes.io/name=sandbox-exporter --field-selector spec.nodeName='n7' -o jsonpath='{.items[0].metadata.name} -n {.items[0].metadata.namespace}') -- sandbox-exporter sandboxes list --workload='swe' --reason Terminated
+              runbook: docs/runbooks.md#sandboxevicted
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-cluster=eu&var-owner=ml&var-workload=swe
+              hub_url: http://localhost:44774/
+
+  - name: a workload goes and comes back with as many kills as before, once while Prometheus is blind
+    interval: 10s
+    input_series:
+      - series: sandbox_exporter_start_time_seconds{job="nodes", instance="n1:44772"}
+        values: -86400+0x23 stale _x5 -86400+0x6
+      - series: sandbox_fleet_ended_total{job="nodes", instance="n1:44772", owner="ml", workload="swe", reason="OOMKilled"}
+        values: 0+0x2 1+0x5 stale _x5 0+0x2 1+0x5 stale _x5 1+0x6
+      - series: sandbox_fleet_generation{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
+        values: _x15 1+0x8 stale _x5 2+0x6
+    promql_expr_test:
+      - eval_time: 6m
+        expr: sum(sum_over_time(instance_workload:sandbox_fleet_ended:new{reason="OOMKilled"}[3h]))
+        exp_samples: [{labels: '{}', value: 3}]
+
+  - name: a count that stands still for hours is noted seldom, and outlasts a gap of 54 minutes
+    interval: 1m
+    input_series:
+      - series: sandbox_exporter_start_time_seconds{job="nodes", instance="n1:44772"}
+        values: -86400+0x89 stale _x53 -86400+0x2
+      - series: sandbox_fleet_ended_total{job="nodes", instance="n1:44772", owner="ml", workload="swe", reason="OOMKilled"}
+        values: 7+0x89 stale _x53 8+0x2
+      - series: sandbox_fleet_ended_total{job="nodes", instance="n1:44772", owner="ml", workload="new", reason="OOMKilled"}
+        values: _x144 1+0x2
+    promql_expr_test:
+      - eval_time: 1h29m
+        expr: sum(count_over_time(instance_workload:sandbox_fleet_ended:noted[1h]))
+        exp_samples: [{labels: '{}', value: 6}]
+      - eval_time: 2h26m
+        expr: sum(sum_over_time(instance_workload:sandbox_fleet_ended:new{reason="OOMKilled"}[3h]))
+        exp_samples: [{labels: '{}', value: 2}]

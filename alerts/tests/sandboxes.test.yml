@@ -2,7 +2,7 @@ rule_files: [../recording.rules.yml, ../alerting.rules.yml]
 evaluation_interval: 30s
 group_eval_order:
   - sandbox-exporter.counts
-  - sandbox-exporter.histograms
+  - sandbox-exporter.ends
   - sandbox-exporter.workload-ratios
   - sandbox-exporter.oom
   - sandbox-exporter.workloads

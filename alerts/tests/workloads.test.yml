@@ -2,7 +2,7 @@ rule_files: [../recording.rules.yml, ../alerting.rules.yml]
 evaluation_interval: 20s
 group_eval_order:
   - sandbox-exporter.counts
-  - sandbox-exporter.histograms
+  - sandbox-exporter.ends
   - sandbox-exporter.workload-ratios
   - sandbox-exporter.oom
   - sandbox-exporter.workloads
@@ -17,25 +17,21 @@ tests:
         values: 1+0x45
       - series: sandbox_fleet_cpu_usage_seconds_total{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 0+20x45
-      - series: sandbox_cpu_usage_seconds_total{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
-        values: 0+20x45
-      - series: sandbox_cpu_capacity_cores{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_cpu_capacity_cores{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 1+0x45
-      - series: sandbox_memory_capacity_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_memory_capacity_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 100+0x45
-      - series: sandbox_memory_unreclaimable_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_memory_unreclaimable_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 10+0x45
       - series: sandbox_fleet_running{job="nodes", instance="n2:44772", owner="ml", workload="swe"}
         values: 1+0x45
       - series: sandbox_fleet_cpu_usage_seconds_total{job="nodes", instance="n2:44772", owner="ml", workload="swe"}
         values: 0+10x45
-      - series: sandbox_cpu_usage_seconds_total{job="nodes", instance="n2:44772", owner="ml", workload="swe", sandbox="sbx-2"}
-        values: 0+10x45
-      - series: sandbox_cpu_capacity_cores{job="nodes", instance="n2:44772", owner="ml", workload="swe", sandbox="sbx-2"}
+      - series: sandbox_fleet_cpu_capacity_cores{job="nodes", instance="n2:44772", owner="ml", workload="swe"}
         values: 1+0x45
-      - series: sandbox_memory_capacity_bytes{job="nodes", instance="n2:44772", owner="ml", workload="swe", sandbox="sbx-2"}
+      - series: sandbox_fleet_memory_capacity_bytes{job="nodes", instance="n2:44772", owner="ml", workload="swe"}
         values: 100+0x45
-      - series: sandbox_memory_unreclaimable_bytes{job="nodes", instance="n2:44772", owner="ml", workload="swe", sandbox="sbx-2"}
+      - series: sandbox_fleet_memory_unreclaimable_bytes{job="nodes", instance="n2:44772", owner="ml", workload="swe"}
         values: 10+0x45
     alert_rule_test:
       - eval_time: 3m
@@ -62,13 +58,11 @@ tests:
         values: 1+0x45
       - series: sandbox_fleet_cpu_usage_seconds_total{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 0+0x45
-      - series: sandbox_cpu_usage_seconds_total{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
-        values: 0+0x45
-      - series: sandbox_cpu_capacity_cores{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_cpu_capacity_cores{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 1+0x45
-      - series: sandbox_memory_capacity_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_memory_capacity_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 100+0x45
-      - series: sandbox_memory_unreclaimable_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_memory_unreclaimable_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 90+0x45
     promql_expr_test:
       - eval_time: 3m
@@ -82,13 +76,11 @@ tests:
         values: 1+0x45
       - series: sandbox_fleet_cpu_usage_seconds_total{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 0+2x45
-      - series: sandbox_cpu_usage_seconds_total{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
-        values: 0+2x45
-      - series: sandbox_cpu_capacity_cores{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_cpu_capacity_cores{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 1+0x45
-      - series: sandbox_memory_capacity_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_memory_capacity_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 100+0x45
-      - series: sandbox_memory_unreclaimable_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_memory_unreclaimable_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 50+0x45
     alert_rule_test:
       - {eval_time: 10m, alertname: SandboxWorkloadScaleUp, exp_alerts: []}
@@ -105,13 +97,11 @@ tests:
         values: 1+0x45
       - series: sandbox_fleet_cpu_usage_seconds_total{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 0+2x45
-      - series: sandbox_cpu_usage_seconds_total{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
-        values: 0+2x45
-      - series: sandbox_cpu_capacity_cores{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_cpu_capacity_cores{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 1+0x45
-      - series: sandbox_memory_capacity_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_memory_capacity_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 100+0x45
-      - series: sandbox_memory_unreclaimable_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_memory_unreclaimable_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 30+0x45
     alert_rule_test:
       - eval_time: 10m
@@ -137,13 +127,11 @@ tests:
         values: 1+0x45
       - series: sandbox_fleet_cpu_usage_seconds_total{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 0+2x45
-      - series: sandbox_cpu_usage_seconds_total{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
-        values: 0+2x45
-      - series: sandbox_cpu_capacity_cores{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_cpu_capacity_cores{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 1+0x45
-      - series: sandbox_memory_capacity_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_memory_capacity_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 100+0x45
-      - series: sandbox_memory_unreclaimable_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_memory_unreclaimable_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 30+0x45
     promql_expr_test:
       - eval_time: 0s
@@ -160,43 +148,39 @@ tests:
         values: 1+0x45
       - series: sandbox_fleet_cpu_usage_seconds_total{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 0+2x45
-      - series: sandbox_cpu_usage_seconds_total{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
-        values: 0+2x45
-      - series: sandbox_cpu_capacity_cores{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_cpu_capacity_cores{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 1+0x45
-      - series: sandbox_memory_capacity_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_memory_capacity_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 100+0x45
-      - series: sandbox_memory_unreclaimable_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_memory_unreclaimable_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 30+0x45
       - series: sandbox_fleet_running{job="nodes", instance="n2:44772", owner="ml", workload="swe"}
         values: 1+0x45
       - series: sandbox_fleet_cpu_usage_seconds_total{job="nodes", instance="n2:44772", owner="ml", workload="swe"}
         values: 0+2x45
-      - series: sandbox_cpu_usage_seconds_total{job="nodes", instance="n2:44772", owner="ml", workload="swe", sandbox="sbx-2"}
-        values: 0+2x45
-      - series: sandbox_cpu_capacity_cores{job="nodes", instance="n2:44772", owner="ml", workload="swe", sandbox="sbx-2"}
+      - series: sandbox_fleet_cpu_capacity_cores{job="nodes", instance="n2:44772", owner="ml", workload="swe"}
         values: 1+0x45
-      - series: sandbox_memory_capacity_bytes{job="nodes", instance="n2:44772", owner="ml", workload="swe", sandbox="sbx-2"}
+      - series: sandbox_fleet_memory_capacity_bytes{job="nodes", instance="n2:44772", owner="ml", workload="swe"}
         values: 100+0x45
     promql_expr_test:
       - eval_time: 3m
         expr: round(workload:sandbox_scale:factor * 100)
         exp_samples: [{labels: '{owner="ml", workload="swe"}', value: 100}]
 
-  - name: sandboxes past the cap on series hold
+  - name: a sandbox with no reading holds
     interval: 20s
     input_series:
+      - series: sandbox_fleet_unread{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
+        values: 1+0x45
       - series: sandbox_fleet_running{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 2+0x45
       - series: sandbox_fleet_cpu_usage_seconds_total{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 0+2x45
-      - series: sandbox_cpu_usage_seconds_total{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
-        values: 0+2x45
-      - series: sandbox_cpu_capacity_cores{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_cpu_capacity_cores{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 1+0x45
-      - series: sandbox_memory_capacity_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_memory_capacity_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 100+0x45
-      - series: sandbox_memory_unreclaimable_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_memory_unreclaimable_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 30+0x45
     promql_expr_test:
       - eval_time: 3m
@@ -212,13 +196,11 @@ tests:
         values: 0+2x45
       - series: sandbox_fleet_cpu_throttled_seconds_total{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 0+1x45
-      - series: sandbox_cpu_usage_seconds_total{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
-        values: 0+2x45
-      - series: sandbox_cpu_capacity_cores{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_cpu_capacity_cores{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 1+0x45
-      - series: sandbox_memory_capacity_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_memory_capacity_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 100+0x45
-      - series: sandbox_memory_unreclaimable_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_memory_unreclaimable_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 30+0x45
     promql_expr_test:
       - eval_time: 3m
@@ -232,25 +214,21 @@ tests:
         values: 1+0x45
       - series: sandbox_fleet_cpu_usage_seconds_total{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 0+2x45
-      - series: sandbox_cpu_usage_seconds_total{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
-        values: 0+2x45
-      - series: sandbox_cpu_capacity_cores{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_cpu_capacity_cores{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 1+0x45
-      - series: sandbox_memory_capacity_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_memory_capacity_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 100+0x45
-      - series: sandbox_memory_unreclaimable_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_memory_unreclaimable_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 30+0x45
       - series: sandbox_fleet_running{job="nodes", instance="n2:44772", owner="ml", workload="swe"}
         values: 1+0x9 stale
       - series: sandbox_fleet_cpu_usage_seconds_total{job="nodes", instance="n2:44772", owner="ml", workload="swe"}
         values: 0+18x9 stale
-      - series: sandbox_cpu_usage_seconds_total{job="nodes", instance="n2:44772", owner="ml", workload="swe", sandbox="sbx-2"}
-        values: 0+18x9 stale
-      - series: sandbox_cpu_capacity_cores{job="nodes", instance="n2:44772", owner="ml", workload="swe", sandbox="sbx-2"}
+      - series: sandbox_fleet_cpu_capacity_cores{job="nodes", instance="n2:44772", owner="ml", workload="swe"}
         values: 1+0x9 stale
-      - series: sandbox_memory_capacity_bytes{job="nodes", instance="n2:44772", owner="ml", workload="swe", sandbox="sbx-2"}
+      - series: sandbox_fleet_memory_capacity_bytes{job="nodes", instance="n2:44772", owner="ml", workload="swe"}
         values: 100+0x9 stale
-      - series: sandbox_memory_unreclaimable_bytes{job="nodes", instance="n2:44772", owner="ml", workload="swe", sandbox="sbx-2"}
+      - series: sandbox_fleet_memory_unreclaimable_bytes{job="nodes", instance="n2:44772", owner="ml", workload="swe"}
         values: 30+0x9 stale
       - series: up{job="nodes", instance="n2:44772"}
         values: 1+0x9 0+0x35
@@ -268,13 +246,11 @@ tests:
         values: 1+0x9 stale
       - series: sandbox_fleet_cpu_usage_seconds_total{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 0+2x9 stale
-      - series: sandbox_cpu_usage_seconds_total{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
-        values: 0+2x9 stale
-      - series: sandbox_cpu_capacity_cores{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_cpu_capacity_cores{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 1+0x9 stale
-      - series: sandbox_memory_capacity_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_memory_capacity_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 100+0x9 stale
-      - series: sandbox_memory_unreclaimable_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe", sandbox="sbx-1"}
+      - series: sandbox_fleet_memory_unreclaimable_bytes{job="nodes", instance="n1:44772", owner="ml", workload="swe"}
         values: 30+0x9 stale
     promql_expr_test:
       - eval_time: 3m
@@ -390,4 +366,24 @@ tests:
               command: sandbox-exporter top --url 'http://n1:44772'
               runbook: docs/runbooks.md#sandboxquotanear
               dashboard_url: http://localhost:3000/d/sandbox-scaling?from=now-1h&var-owner=ml
+              hub_url: http://localhost:44774/
+
+  - name: sandboxes are left idle
+    interval: 20s
+    input_series:
+      - series: sandbox_fleet_findings{cluster="eu", job="nodes", instance="10.0.0.7:44772", node="n7", namespace="team", owner="ml", workload="swe", finding="idle"}
+        values: 3+0x20
+      - series: sandbox_fleet_findings{cluster="eu", job="nodes", instance="10.0.0.7:44772", node="n7", namespace="team", owner="ml", workload="swe", finding="zombies"}
+        values: 1+0x20
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: SandboxWorkloadIdle
+        exp_alerts:
+          - exp_labels: {cluster: eu, namespace: team, owner: ml, workload: swe, severity: warning, scope: workload}
+            exp_annotations:
+              summary: 3 sandboxes in ml/swe left idle
+              description: They hold their memory and their requests, and do no work. End them if they were forgotten.
+              command: kubectl exec $(kubectl get pods --all-namespaces -l app.kubernetes.io/name=sandbox-exporter --field-selector spec.nodeName='n7' -o jsonpath='{.items[0].metadata.name} -n {.items[0].metadata.namespace}') -- sandbox-exporter sandboxes list --workload='swe' --phase running
+              runbook: docs/runbooks.md#sandboxworkloadidle
+              dashboard_url: http://localhost:3000/d/sandbox-fleet?from=now-1h&var-cluster=eu&var-owner=ml&var-workload=swe
               hub_url: http://localhost:44774/

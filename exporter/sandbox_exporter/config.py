@@ -87,6 +87,7 @@ class Series(Section, frozen=True):
 
     per_sandbox: Literal["all", "notable", "none"] = "all"
     notable_age: Seconds = Seconds(600)  # a warning or a kill makes a sandbox notable sooner
+    idle_workload: Seconds = Seconds(900)  # a workload's series go after this long with nothing running
 
 
 class Processes(Section, frozen=True):

@@ -11,7 +11,8 @@ _MOST_ALERTS = 100
 _OURS = 'alertname=~"Sandbox.+"'
 _FIRING = 'alertstate="firing"'
 _SANDBOX_ALERTS = q.of_workloads("ALERTS", 'scope="sandbox"', _OURS, _FIRING)
-_TROUBLED = f"group by (instance, owner, workload, sandbox) ({_SANDBOX_ALERTS})"
+_FINDINGS = q.of_workloads("sandbox_fleet_findings")
+_TROUBLED = f"max without (finding) ({_FINDINGS})"
 _EXPORTER_ALERTS = q.of_nodes("ALERTS", 'scope="exporter"', _OURS)
 
 
@@ -25,9 +26,10 @@ def dashboard(thresholds: Thresholds) -> spec.Dashboard:
         rows=(
             Row(4, _headlines()),
             Row(9, (_workloads(thresholds),)),
+            Row(8, (_findings(), _killing_nodes())),
             Row(8, _alerts()),
             Row(10, _worst_sandboxes(thresholds)),
-            Row(8, (q.running_graph(), q.ends_graph())),
+            Row(8, (q.running_graph(), q.ends_graph(), q.causes_graph())),
             Row(8, _totals()),
             Row(8, _nodes()),
         ),
@@ -50,14 +52,14 @@ def _headlines() -> tuple[Stat, ...]:
         ),
         Stat(
             title="Sandboxes in trouble",
-            about="Sandboxes with an alert firing now. They are listed below.",
-            expr=q.or_zero(f"count({_TROUBLED})"),
+            about="Running sandboxes with a warning. One with several findings may hide another, so this is the least.",
+            expr=q.or_zero(f"sum({_TROUBLED})"),
             levels=ANY_IS_A_WARNING,
         ),
         Stat(
             title="Nodes in trouble",
             about="Exporters now down, missing, blind, past a cap or out of disk. Their numbers may be absent here.",
-            expr=q.or_zero(f"count(group by (job, instance) ({_EXPORTER_ALERTS}))"),
+            expr=q.or_zero(f"count(group by (cluster, job, instance) ({_EXPORTER_ALERTS}))"),
             levels=ANY_IS_BAD,
         ),
         Stat(
@@ -98,12 +100,34 @@ def _workloads(thresholds: Thresholds) -> Table:
     )
 
 
+def _findings() -> Table:
+    return Table(
+        title="Findings now",
+        about="Running sandboxes with each warning, whether or not they have series of their own.",
+        keys=("finding", *q.WORKLOAD_KEYS),
+        link=("workload", spec.FLEET),
+        columns=(Column("Sandboxes", f"topk({_MOST_ALERTS}, sum by (finding, owner, workload) ({_FINDINGS}))"),),
+        empty="None",
+    )
+
+
+def _killing_nodes() -> Table:
+    ends = q.events(series.NEW_END_CAUSES, 'cause=~".*memory.*|evicted.*|preempted|node_shutdown"')
+    return Table(
+        title="Kills and evictions by node and cause",
+        about="Over the time range. A node that stands out with `host_memory` or evictions is overfull.",
+        keys=("cluster", "node", "cause"),
+        columns=(Column("Ended", f"topk({_MOST_ALERTS}, sum by (cluster, node, cause) ({q.with_node_names(ends)}))"),),
+        empty="None",
+    )
+
+
 def _alerts() -> tuple[Table, ...]:
     return (
         Table(
-            title="Sandboxes in trouble now",
+            title="Alerts on sandboxes now",
             about=f"Firing alerts, {_MOST_ALERTS} at most. Choose a workload to see the rest.",
-            keys=("sandbox", "alertname", "workload", "instance"),
+            keys=("sandbox", "alertname", "workload", "node"),
             link=("sandbox", spec.SANDBOX),
             columns=(Column("Firing", f"topk({_MOST_ALERTS}, {_SANDBOX_ALERTS})"),),
             shows_values=False,
@@ -112,7 +136,7 @@ def _alerts() -> tuple[Table, ...]:
         Table(
             title="Nodes in trouble now",
             about="Alerts on the exporter or its node, pending or firing.",
-            keys=("instance", "alertname", "alertstate"),
+            keys=("node", "alertname", "alertstate"),
             columns=(Column("Firing", _EXPORTER_ALERTS),),
             shows_values=False,
             empty="None",
@@ -125,7 +149,7 @@ def _worst_sandboxes(thresholds: Thresholds) -> tuple[Table, ...]:
         return Table(
             title=title,
             about=about,
-            keys=("sandbox", "workload", "instance"),
+            keys=("sandbox", "workload", "node"),
             link=("sandbox", spec.SANDBOX),
             columns=(Column(column, f"topk({q.TOP}, {q.of_workloads(name)})", "percentunit", levels),),
             empty="None",
@@ -171,7 +195,7 @@ def _totals() -> tuple[Graph, ...]:
             about="Sandboxes with no limit add to the use but not to the limits.",
             unit="bytes",
             lines=(
-                Line("Unreclaimable", total(series.NODE_MEMORY_HELD)),
+                Line("Unreclaimable", total("sandbox_fleet_memory_unreclaimable_bytes")),
                 Line("Sum of limits", total("sandbox_fleet_allocated_bytes"), is_limit=True),
             ),
         ),
@@ -184,7 +208,7 @@ def _nodes() -> tuple[Graph, ...]:
             title=f"Host {what}: the {q.TOP} busiest nodes",
             about="The whole machine, not only its sandboxes.",
             unit="percentunit",
-            lines=(Line("{{instance}}", q.highest(expr)),),
+            lines=(Line("{{node}}", q.with_node_names(q.highest(expr))),),
         )
 
     cores, size = (f"({q.of_nodes(f'sandbox_host_{name}')} > 0)" for name in ("cpu_cores", "memory_size_bytes"))

@@ -5,6 +5,7 @@ from string import ascii_uppercase
 from grafana_foundation_sdk.cog.variants import Dataquery
 
 from grafana.generator import spec
+from grafana.generator.queries import with_node_names
 from grafana.generator.sdk import bargauge, common, model, prometheus, stat, table, timeseries
 
 # Grafana does not always escape a double quote when it puts a variable into a query, so a name that has one is
@@ -168,9 +169,11 @@ def _table(panel: spec.Table, built: model.Panel, fields: model.FieldConfig) -> 
 def _cells(panel: spec.Table, index: int) -> str:
     """A column's query, cut to the table's rows and labels, so that the columns merge."""
     keys = ", ".join(panel.keys)
-    expr = panel.columns[index].expr
+    first, expr = (panel.columns[n].expr for n in (0, index))
+    if "node" in panel.keys:
+        first, expr = with_node_names(first), with_node_names(expr)
     if index:
-        expr = f"({expr}) and on ({keys}) ({panel.columns[0].expr})"
+        expr = f"({expr}) and on ({keys}) ({first})"
     expr = f"max by ({keys}) ({expr})"
     return f'label_replace({expr}, "link", "$1", "{panel.link[0]}", {SAFE_NAME})' if panel.link else expr
 
@@ -180,8 +183,6 @@ def _link(panel: spec.Table, key: str) -> dict[str, object]:
         return {}
     url = (
         f"/d/{panel.link[1]}?${{__url_time_range}}&${{datasource:queryparam}}&${{job:queryparam}}"
-        f"&var-{key}=${{__data.fields.link:percentencode}}"
+        f"&${{cluster:queryparam}}&var-{key}=${{__data.fields.link:percentencode}}"
     )
-    if key == "sandbox":
-        url += "&var-instance=${__data.fields.instance:percentencode}"
     return {"links": [{"title": f"Open this {key}", "url": url}]}

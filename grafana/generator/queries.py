@@ -9,10 +9,11 @@ TOP = 10
 WORKLOAD_KEYS = ("owner", "workload")
 WORKLOAD_LEGEND = "{{owner}}/{{workload}}"
 OOM_KILLED = 'reason="OOMKilled"'
+_CHOSEN_NODES = tuple(f'{label}=~"${label}"' for label in ("job", "instance", "cluster", "node"))
 
 
 def of_nodes(metric: str, *matchers: str) -> str:
-    return f"""{metric}{{{", ".join(('job=~"$job"', 'instance=~"$instance"', *matchers))}}}"""
+    return f"""{metric}{{{", ".join((*_CHOSEN_NODES, *matchers))}}}"""
 
 
 def of_owners(metric: str, *matchers: str) -> str:
@@ -24,7 +25,13 @@ def of_workloads(metric: str, *matchers: str) -> str:
 
 
 def of_sandbox(metric: str, *matchers: str) -> str:
-    return of_workloads(metric, 'sandbox=~"$sandbox"', *matchers)
+    return of_workloads(metric, 'sandbox=~"$id"', *matchers)
+
+
+def with_node_names(expr: str) -> str:
+    """`node` is the target's label of that name, or its address where it has none."""
+    joined = f'label_join({expr}, "node", "|", "node", "instance")'
+    return f'label_replace({joined}, "node", "$1", "node", "[|]?([^|]+).*")'
 
 
 def per_workload(expr: str, aggregate: str = "sum") -> str:
@@ -59,12 +66,12 @@ def running() -> str:
 
 def cpu_used() -> str:
     used = per_workload(rate(of_workloads("sandbox_fleet_cpu_usage_seconds_total")))
-    return f"{used} / ({per_workload(of_workloads(series.NODE_CPU_CAPACITY))} > 0)"
+    return f"{used} / ({per_workload(of_workloads('sandbox_fleet_cpu_capacity_cores'))} > 0)"
 
 
 def memory_used() -> str:
     held, capacity = (
-        per_workload(of_workloads(name)) for name in (series.NODE_MEMORY_HELD, series.NODE_MEMORY_CAPACITY)
+        per_workload(of_workloads(f"sandbox_fleet_memory_{name}_bytes")) for name in ("unreclaimable", "capacity")
     )
     return f"{held} / ({capacity} > 0)"
 
@@ -89,6 +96,17 @@ def ends_graph() -> Graph:
         stacked=True,
         events=True,
         empty="None ended",
+    )
+
+
+def causes_graph() -> Graph:
+    return Graph(
+        title="Ends by cause",
+        about="Why sandboxes were killed or stopped. Only `memory_limit` calls for a higher limit.",
+        lines=(Line("{{cause}}", f"sum by (cause) ({events(series.NEW_END_CAUSES, span='$__interval')})"),),
+        stacked=True,
+        events=True,
+        empty="None was killed or stopped",
     )
 
 

@@ -35,6 +35,8 @@ def _build(board: spec.Dashboard) -> model.Dashboard:
         step="15s",
         title_format="OOM kill",
     )
+    # The SDK's default hides them in a menu.
+    others.placement = marks.placement = None  # type: ignore[assignment]
     return model.Dashboard(
         uid=board.uid,
         title=board.title,
@@ -71,28 +73,43 @@ def _variables(board: spec.Dashboard) -> list[model.VariableModel]:
     variables = [
         model.VariableModel(model.VariableType.DATASOURCE, "datasource", "Data source", query="prometheus"),
         _variable("job", "sandbox_exporter_build_info"),
-        _variable("instance", 'sandbox_exporter_build_info{job=~"$job"}'),
+        _variable("cluster", 'sandbox_exporter_build_info{job=~"$job"}', may_be_absent=True),
+        _variable("node", 'sandbox_exporter_build_info{job=~"$job", cluster=~"$cluster"}', may_be_absent=True),
+        _variable("instance", 'sandbox_exporter_build_info{job=~"$job", cluster=~"$cluster", node=~"$node"}'),
         _variable("owner", q.of_nodes("sandbox_fleet_running", safe("owner"))),
         _variable("workload", q.of_owners("sandbox_fleet_running", safe("workload"))),
     ]
-    if board.picks_sandbox:
-        variables.append(_variable("sandbox", q.of_workloads("sandbox_info", safe("sandbox")), offers_all=False))
-    return variables
+    return [*variables, *(_sandbox_variables() if board.picks_sandbox else ())]
 
 
-def _variable(label: str, selector: str, *, offers_all: bool = True) -> model.VariableModel:
-    query = f"label_values({selector}, {label})"
+def _sandbox_variables() -> list[model.VariableModel]:
+    """A list of every id in the time range would be far too long, so the list holds those that match a text box."""
+    matches = (
+        q.of_workloads("sandbox_info", f'{label}="$sandbox"', f'{label}!=""', f"sandbox=~{panels.SAFE_NAME}")
+        for label in ("sandbox", "pod")
+    )
+    found = " or ".join(f"last_over_time({selector}[$__range])" for selector in matches)
+    ids = _list("id", f"query_result(group by (sandbox) ({found}))", all_value=None)
+    ids.label, ids.regex = "Matches", '/sandbox="([^"]+)"/'
+    return [model.VariableModel(model.VariableType.TEXTBOX, "sandbox", "Id or pod", query=""), ids]
+
+
+def _variable(label: str, selector: str, *, may_be_absent: bool = False) -> model.VariableModel:
+    return _list(label, f"label_values({selector}, {label})", all_value=".*" if may_be_absent else ".+")
+
+
+def _list(name: str, query: str, all_value: str | None) -> model.VariableModel:
     return model.VariableModel(
         model.VariableType.QUERY,
-        label,
-        label.title(),
+        name,
+        name.title(),
         query=query,
         definition=query,
         datasource=panels.datasource(),
         refresh=model.VariableRefresh.ON_TIME_RANGE_CHANGED,
         sort=model.VariableSort.ALPHABETICAL_ASC,
         multi=True,  # which is also what makes Grafana escape the value for a regular expression
-        include_all=offers_all,
-        all_value=".+" if offers_all else None,
-        current=model.VariableOption(text=["All"], value=["$__all"]) if offers_all else None,
+        include_all=True,
+        all_value=all_value,
+        current=model.VariableOption(text=["All"], value=["$__all"]),
     )

@@ -12,7 +12,7 @@ def dashboard(thresholds: Thresholds) -> spec.Dashboard:
     return spec.Dashboard(
         uid=spec.SANDBOX,
         title="Sandboxes / One sandbox",
-        about="What one sandbox got, what it used, and what held it back.",
+        about="What one sandbox got, used and was held back by. Type its id or pod. Only those with series are found.",
         since="now-30m",
         picks_sandbox=True,
         # A sandbox that no scrape saw alive has its kills in its first sample.
@@ -56,7 +56,7 @@ def _headlines(thresholds: Thresholds) -> tuple[Stat, ...]:
         Stat(
             title="State",
             about="Running, or why it ended.",
-            expr=f"{running} or ignoring (reason) {bad_end} or ignoring (reason) 0 * {_last('sandbox_ended')}",
+            expr=" or ignoring (reason, cause) ".join((running, bad_end, f"0 * {_last('sandbox_ended')}")),
             label="reason",
             levels=ANY_IS_BAD,
             empty="Unknown",
@@ -105,8 +105,8 @@ def _tables() -> tuple[Table, ...]:
         ),
         Table(
             title="Where it runs",
-            about="Ask that instance for its record: sandbox-exporter sandboxes get ID --url URL.",
-            keys=("sandbox", "owner", "workload", "instance", "runtime"),
+            about="Ask the hub or that node for its record: sandbox-exporter sandboxes get ID --url URL.",
+            keys=("sandbox", "owner", "workload", "node", "pod", "runtime"),
             link=("workload", spec.SIZING),
             columns=(Column("Seen", _last("sandbox_info")),),
             shows_values=False,

@@ -44,7 +44,7 @@ def _headlines(thresholds: Thresholds) -> tuple[Stat, ...]:
         Stat(
             title="Owners near a quota",
             about=f"At {thresholds.quota_near_pct:g}% or more of a quota, counting the chosen nodes.",
-            expr=q.or_zero(f"count(group by (owner) ({near}))"),
+            expr=q.or_zero(f"count(group by (cluster, owner) ({near}))"),
             levels=ANY_IS_BAD,
         ),
         Stat(
@@ -81,7 +81,7 @@ def _quotas(near: Levels) -> Table:
     return Table(
         title="Quotas, fullest first",
         about="Running sandboxes of all workloads, on the chosen nodes. CPU is in cores and memory in GiB.",
-        keys=("owner", "resource"),
+        keys=("cluster", "owner", "resource"),
         columns=(
             Column("Share", _QUOTA_SHARE, "percentunit", near),
             Column("Used", _memory_in_gib(_USED)),

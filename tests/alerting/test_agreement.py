@@ -2,6 +2,7 @@
 
 import pytest
 
+from sandbox_exporter.config import Config, Series
 from tests.alerting.promql import ALERTS
 from tests.alerting.replay import equals, replay, scraped
 from tests.exposition.node import Node, holding
@@ -17,6 +18,7 @@ ALERTS_OF = {
     "memory_ceiling": ("MemoryHigh", "MemoryHeadroomLow", "MemoryThrashing"),
     "memory_stalled": ("MemoryStalled",),
     "memory_unlimited": ("MemoryUnlimited",),
+    "disk_full": ("DiskAlmostFull",),
     "pids_exhausted": ("PidsHigh", "ForksRefused"),
     "pids_exhausted:critical": ("ForksRefused",),
 }
@@ -61,14 +63,17 @@ SANDBOXES = {
     "60% of the host, with a limit": ({}, holding(9800, 16000), ""),
     "60% of a machine": ({}, holding(9800, None) | MACHINE, ""),
     "97% of a machine": ({}, holding(15900, None) | MACHINE, "memory_ceiling"),
+    "half a disk": ({}, {"disk_size": 1000, "disk_available": 500}, ""),
+    "a full disk": ({}, {"disk_size": 1000, "disk_available": 50}, "disk_full"),
     "90 tasks": ({}, {"pids": 90}, ""),
     "91 tasks": ({}, {"pids": 91}, "pids_exhausted"),
     "forks refused": ({"pids_refused": 1}, {}, "pids_exhausted pids_exhausted:critical"),
 }
 
 
-def test_each_alert_fires_for_the_sandboxes_that_have_its_finding():
-    node = Node()
+@pytest.mark.parametrize("per_sandbox", ["all", "notable"])
+def test_each_alert_fires_for_the_sandboxes_that_have_its_finding(per_sandbox):
+    node = Node(Config(series=Series(per_sandbox=per_sandbox)))
     for name, (rates, levels, _) in SANDBOXES.items():
         node.start(name, rates=rates, levels=levels)
     inputs, checks = scraped(node, lambda _: None, END), []
@@ -88,7 +93,7 @@ def test_each_alert_fires_for_the_sandboxes_that_have_its_finding():
 def test_no_alert_on_a_sandbox_is_left_out():
     compared = {f"Sandbox{name}" for names in ALERTS_OF.values() for name in names}
     others = {alert.name for alert in ALERTS if alert.scope == "sandbox"} - compared
-    assert others == {"SandboxCPUHigh", "SandboxDiskAlmostFull"}
+    assert others == {"SandboxCPUHigh"}
 
 
 @pytest.mark.parametrize(
@@ -102,7 +107,7 @@ def test_no_alert_on_a_sandbox_is_left_out():
     ],
 )
 def test_a_workload_that_is_held_back_or_killed_neither_scales_down_nor_up(rates, killed_by, percent):
-    node = Node()
+    node = Node(Config(series=Series(per_sandbox="none")))
     for name in "ab":
         node.start(name, rates={"cpu_usage": 0.1} | rates)
     inputs = scraped(node, lambda at: at == 30 and node.end("b", killed_by=killed_by), END)

@@ -24,17 +24,14 @@ def exporter(
         "sandbox_fleet_running": running,
         "sandbox_fleet_cpu_usage_seconds_total": lambda at: 1000 + running * cpu * at,
     }
-    each = {
-        "sandbox_cpu_usage_seconds_total": lambda at: cpu * at,
-        "sandbox_cpu_capacity_cores": limit or 8,
-        "sandbox_memory_capacity_bytes": 1000 * (limit or 8),
-        "sandbox_memory_unreclaimable_bytes": 100,
-    }
-    if limit:
-        each |= {"sandbox_cpu_limit_cores": limit, "sandbox_memory_limit_bytes": 1000 * limit}
+    if running:
+        fleet["sandbox_fleet_cpu_capacity_cores"] = running * (limit or 8)
+        fleet["sandbox_fleet_memory_capacity_bytes"] = running * 1000 * (limit or 8)
+        fleet["sandbox_fleet_memory_unreclaimable_bytes"] = running * 100
     workload = {"owner": "ml", "workload": "swe"}
     rows = [({"sandbox_exporter_build_info": 1}, {"mode": mode}), (own, {}), (fleet, workload)]
-    rows += [(each, {**workload, "sandbox": f"{instance}-{number}"}) for number in range(running)]
+    for resource in () if limit else ("cpu", "memory"):
+        rows.append(({"sandbox_fleet_unlimited": running}, {**workload, "resource": resource}))
     found = series(
         "up", lambda at: int(any(a <= at < b for a, b in during)), (*during, *failing), stale=stale, **target
     )

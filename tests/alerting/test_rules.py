@@ -52,9 +52,9 @@ def test_the_guard_against_bare_division_can_fail():
 @each_alert
 def test_names_reach_annotations_only_through_the_filter(alert):
     actions = re.findall(r"\{\{(.*?)\}\}", alert.summary + alert.description + alert.command)
-    printed = [action for action in actions if not re.match(r" (if|range|with) ", action)]
+    printed = [action for action in actions if not re.match(r" (if|else if|range|with) ", action)]
     for action in printed:
-        assert r"\x00-\x1f" in action or not re.search(r"abels\.(sandbox|owner|workload)", action)
+        assert r"\x00-\x1f" in action or not re.search(r"abels\.(sandbox|owner|workload|process|node)", action)
 
 
 @each_alert
@@ -87,3 +87,8 @@ def test_the_shipped_waits_between_a_kill_and_its_notification_leave_five_of_thi
         load("alertmanager/alertmanager.yml")["route"]["routes"][0]["group_wait"],
     )
     assert sum(int(wait.removesuffix("s")) for wait in waits) <= 25
+
+
+@pytest.mark.parametrize("rule", promql.ALERTS + promql.RECORDINGS, ids=lambda rule: rule.name)
+def test_no_rule_mixes_clusters(rule):
+    assert all("cluster" in labels for labels in re.findall(r"\b(?:by|on) \(([^)]*)\)", rule.expr))

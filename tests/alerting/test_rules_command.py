@@ -30,8 +30,11 @@ def test_with_no_settings_it_prints_the_committed_file(rules, kind):
     assert rules("--only", kind) == (ROOT / f"alerts/{kind}.rules.yml").read_text()
 
 
-# The rules average over time, not over the exporter's own samples.
-@pytest.mark.parametrize("name", [name for name in Thresholds.__struct_fields__ if name != "autoscale_samples"])
+# The rules average over time, not over the exporter's own samples, and the exporter applies the rest itself.
+NOT_IN_RULES = ("autoscale_samples", "idle_after", "oom_imminent_within", "zombies")
+
+
+@pytest.mark.parametrize("name", [name for name in Thresholds.__struct_fields__ if not name.startswith(NOT_IN_RULES)])
 def test_every_threshold_changes_a_query(rules, name):
     assert queries(rules(**{name: int(getattr(Thresholds(), name)) + 1})) != queries(rules())
 
@@ -47,11 +50,14 @@ def test_extreme_thresholds_still_give_valid_rules(rules, percent, window):
     assert result.returncode == 0, result.stderr
 
 
-def test_a_prometheus_rule_holds_the_same_groups(rules):
+def test_a_prometheus_rule_holds_the_same_groups_but_no_advice_for_autoscalers(rules):
     resource = yaml.safe_load(rules("--format", "PrometheusRule", "--label", "release=1.0"))
     assert (resource["apiVersion"], resource["kind"]) == ("monitoring.coreos.com/v1", "PrometheusRule")
     assert resource["metadata"]["labels"]["release"] == "1.0"
-    assert resource["spec"] == yaml.safe_load(rules())
+    plain = yaml.safe_load(rules())
+    for group in plain["groups"]:
+        group["rules"] = [rule for rule in group["rules"] if rule.get("labels", {}).get("severity") != "none"]
+    assert resource["spec"] == plain != yaml.safe_load(rules())
 
 
 def test_a_runbook_url_links_each_alert_to_its_section(rules):
@@ -82,6 +88,7 @@ def test_replacing_the_bases_as_text_gives_what_the_flags_give(rules):
     [
         (["--label", "release=prometheus"], "--format prometheusrule"),
         (["--format", "prometheusrule", "--label", "release"], "release=prometheus"),
+        (["--format", "prometheusrule", "--namespace", '"}}'], "like monitoring"),
         (["--runbook-url", "wiki/{{ .Value }}"], "https://HOST"),
         (["--config.file", "/no/such/file"], "check the path"),
     ],

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from sandbox_exporter.config import Caps, Config, Series
+from sandbox_exporter.model import Origin
 from tests.exposition.node import Node
 
 
@@ -51,3 +52,31 @@ def test_notable_sandboxes_stay_within_the_cap_and_take_turns():
     node.end("a")
     node.run(2)
     assert (named(node), node.fleet.series.sandboxes_over_cap) == ({"b", "c"}, 0)
+
+
+def test_a_warning_makes_a_sandbox_notable_and_is_counted_by_workload():
+    node = node_with("notable")
+    node.start("calm")
+    node.start("throttled", rates={"cpu_throttled": 0.1})
+    node.run(15)
+    assert named(node) == {"throttled"}
+    assert node.total("sandbox_fleet_findings") == node.total("sandbox_fleet_findings", '"cpu_throttled"') == 1
+    node.end("throttled")
+    assert node.total("sandbox_fleet_findings") is None
+
+
+def test_idle_workloads_series_go_and_those_with_a_kill_stay_for_an_hour():
+    node = node_with("notable")
+    for number in range(301):
+        node.start(str(number), workload=f"job-{number}")
+        node.end(str(number), killed_by=None if number else "memory_limit")
+    node.start("helper", workload="busy", origin=Origin(helper=True))
+
+    def workloads():
+        return set(re.findall(r'workload="([^"]+)"', "".join(node.scrape())))
+
+    assert len(workloads()) == 302
+    node.run(900, step=100)
+    assert workloads() == {"job-0", "busy"}
+    node.run(2800, step=100)
+    assert workloads() == {"busy"}

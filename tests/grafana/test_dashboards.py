@@ -14,7 +14,7 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana.generator.render import files
 from grafana.generator.sdk import model
 from tests.alerting import promql
-from tests.grafana.viewer import DASHBOARDS, interpolate, variable_query
+from tests.grafana.viewer import DASHBOARDS, SPAN, interpolate, variable_query
 from tools import ROOT
 
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
@@ -53,7 +53,9 @@ def test_the_sdk_reads_it_back_and_drops_nothing(dashboard):
     from grafana_foundation_sdk.cog.plugins import register_default_plugins
 
     register_default_plugins()
-    assert json.loads(json.dumps(model.Dashboard.from_json(dashboard), cls=JSONEncoder)) == dashboard
+    read = model.Dashboard.from_json(dashboard)
+    read.links[0].placement = read.annotations.list_val[0].placement = None  # which the SDK always fills in
+    assert json.loads(json.dumps(read, cls=JSONEncoder)) == dashboard
 
 
 def test_it_imports_with_no_questions_and_is_not_editable(dashboard):
@@ -64,11 +66,10 @@ def test_it_imports_with_no_questions_and_is_not_editable(dashboard):
 def test_variables(dashboard):
     source, *others = dashboard["templating"]["list"]
     assert (source["name"], source["label"], source["query"]) == ("datasource", "Data source", "prometheus")
-    assert [variable["name"] for variable in others[:2]] == ["job", "instance"]
-    for variable in others:
+    assert [variable["name"] for variable in others[:4]] == ["job", "cluster", "node", "instance"]
+    for variable in (each for each in others if each["type"] != "textbox"):
         assert (variable["datasource"], variable["refresh"], variable["multi"]) == (DATASOURCE, 2, True)
-        assert variable["label"] == variable["name"].title()
-        assert variable["name"] == "sandbox" or variable["allValue"] == ".+"
+        assert variable.get("allValue") == {"cluster": ".*", "node": ".*", "id": None}.get(variable["name"], ".+")
         assert promql.names(interpolate(variable_query(variable)[0])) <= promql.KNOWN
 
 
@@ -85,17 +86,16 @@ def test_queries_name_only_metrics_that_exist_and_guard_their_divisions(dashboar
         assert not promql.unguarded_divisions(expr)
 
 
-def test_every_selector_follows_job_and_instance(dashboard):
+def test_every_selector_follows_the_chosen_nodes(dashboard):
     for expr in queries(dashboard):
-        for selector in promql.selectors(interpolate(expr, job="JOB", instance="INSTANCE")):
-            assert 'job=~"JOB"' in str(selector)
-            assert 'instance=~"INSTANCE"' in str(selector)
+        for selector in promql.selectors(interpolate(expr, job="X", instance="X", cluster="X", node="X")):
+            assert all(f'{label}=~"X"' in str(selector) for label in ("job", "instance", "cluster", "node"))
 
 
-def test_rates_use_the_rate_interval(dashboard):
+def test_rates_use_the_rate_interval_or_the_whole_range(dashboard):
     for expr in queries(dashboard):
         for call in promql.nodes(interpolate(expr.replace("$__rate_interval", "77s")), promql_parser.Call):
-            assert call.func.name not in ("rate", "irate", "increase") or call.args[0].range.seconds == 77
+            assert call.func.name not in ("rate", "irate", "increase") or call.args[0].range.seconds in (77, SPAN)
 
 
 def test_variables_are_defined_and_stand_only_in_quoted_matchers(dashboard):
@@ -103,20 +103,19 @@ def test_variables_are_defined_and_stand_only_in_quoted_matchers(dashboard):
     for expr in queries(dashboard):
         used = re.findall(r"\$([a-z]+)", expr)
         assert set(used) <= defined
-        assert used == re.findall(r'\b(\w+)=~"\$\1"', expr)
+        assert used == re.findall(r'=~"\$(\w+)"', expr)
 
 
 def test_links_lead_to_our_dashboards_and_encode_names(dashboard):
     (menu,) = dashboard["links"]
+    assert "placement" not in menu
     assert all(other["tags"] == menu["tags"] for other in DASHBOARDS.values())
     urls = [link["url"] for panel in dashboard["panels"] for links in overrides(panel, "links") for link in links]
     assert urls
     for url in urls:
         target = DASHBOARDS[re.match(r"/d/([\w-]+)\?", url)[1]]
         assert set(re.findall(r"var-(\w+)", url)) <= {variable["name"] for variable in target["templating"]["list"]}
-        assert set(re.findall(r"__data[^}]*", url)) <= {
-            f"__data.fields.{field}:percentencode" for field in ("link", "instance")
-        }
+        assert re.findall(r"__data[^}]*", url) == ["__data.fields.link:percentencode"]
 
 
 def test_it_opens_with_verdicts_and_its_panels_do_not_overlap(dashboard):
@@ -142,3 +141,12 @@ def test_provisioning_gives_grafana_the_scrape_interval():
         source["jsonData"]["timeInterval"]
         == load("alerts/prometheus/prometheus.yml")["scrape_configs"][0]["scrape_interval"]
     )
+
+
+def test_only_the_dashboard_of_one_sandbox_lists_sandboxes_and_only_those_that_were_typed(dashboard):
+    variables = {each["name"]: each for each in dashboard["templating"]["list"]}
+    if "sandbox" in variables:
+        assert variables["sandbox"]["type"] == "textbox"
+        query = interpolate(variable_query(variables["id"])[0], sandbox="typed")
+        assert ['="typed"' in str(each) for each in promql.selectors(query)] == [True, True]
+    assert ("sandbox" in variables) == (dashboard["uid"] == "sandbox-one")

@@ -14,10 +14,10 @@ SWAPPED = {"memory_swap": 240 * MIB, "memory_swap_peak": 240 * MIB}
 @pytest.mark.parametrize(
     ("runs", "levels", "killed_by", "suggested"),
     [
-        (300, {}, None, 320),
+        (300, {}, None, 250),
         (10, {}, None, 1000),
-        (300, SWAPPED, None, None),
-        (300, {"memory_peak": None}, None, None),
+        (300, SWAPPED, None, 550),
+        (300, {"memory_peak": None}, None, 1000),
         (300, {}, "memory_limit", 2000),
         (300, {}, "host_memory", 1000),
         (300, {}, "shared_memory_limit", 1000),
@@ -25,11 +25,9 @@ SWAPPED = {"memory_swap": 240 * MIB, "memory_swap_peak": 240 * MIB}
     ],
 )
 def test_the_suggestion_claims_no_more_than_the_runs_show(runs, levels, killed_by, suggested):
-    node = Node(Config(series=Series(per_sandbox="notable", notable_age=0)))
+    node = Node(Config(series=Series(per_sandbox="none")))
 
     def play(at):
-        if at == 0:
-            node.start("running", levels=holding(200) | levels)
         for number in range(runs if at == 30 else 0):
             node.start(str(number), levels=holding(200) | levels)
             node.end(str(number), killed_by=killed_by if number < 30 else None)

@@ -15,27 +15,35 @@ def interpolate(expr, **chosen):
     """Unchosen variables are "All". A chosen value is escaped as the Prometheus data source does by default."""
 
     def value(match):
+        if match[1] == "sandbox":  # a text box
+            return chosen.get("sandbox", "").replace("\\", "\\\\")
         if match[1] in chosen:
             return re.sub(r"[$^*{}\[\]+?.()|]", r"\\\\\g<0>", chosen[match[1]].replace("\\", "\\" * 4))
-        return _BUILT_IN.get(match[1], ".+")
+        return _BUILT_IN.get(match[1], ".*" if match[1] in ("cluster", "node") else ".+")
 
-    return re.sub(r"\$(__range|__interval|__rate_interval|job|instance|owner|workload|sandbox)\b", value, expr)
+    return re.sub(r"\$(_*[a-z][a-z_]*)\b", value, expr)
 
 
 def variable_query(variable):
-    """The selector and the label of a `label_values` variable."""
-    return re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
+    """The query of a variable, and the label whose values it lists."""
+    found = re.fullmatch(r"label_values\((.+), (\w+)\)|query_result\((.+)\)", variable["query"])
+    return (found[1], found[2]) if found[1] else (found[3], "sandbox")
 
 
 class Viewer:
     def __init__(self, prometheus, uid, **chosen):
         self._prometheus, self._chosen = prometheus, chosen
         self.dashboard = DASHBOARDS[uid]
+        if uid == "sandbox-one":
+            self._chosen["id"] = next(iter(self.options("id")), "")
 
     def options(self, name):
         (variable,) = (each for each in self.dashboard["templating"]["list"] if each["name"] == name)
         selector, label = variable_query(variable)
-        return self._prometheus.get(f"label/{label}/values", **{"match[]": interpolate(selector, **self._chosen)})
+        query = interpolate(selector, **self._chosen)
+        if variable["query"].startswith("query_result"):
+            return [labels[label] for labels, _ in self._prometheus.query(query)]
+        return self._prometheus.get(f"label/{label}/values", **{"match[]": query})
 
     def run(self, expr, *, instant):
         """Pairs of labels and points."""

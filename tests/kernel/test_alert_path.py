@@ -56,6 +56,9 @@ def test_the_first_sandbox_of_a_workload_is_born_and_killed_between_two_scrapes(
     annotations = message["alerts"][0]["annotations"]
     assert annotations["summary"] == "1 sandbox in default/fresh OOM-killed in 5m"
     assert annotations["description"].endswith("Look at first.")
+    assert "1 killed at the sandbox's own limit" in annotations["description"]
+    assert "under a limit of" in annotations["description"]
+    assert annotations["hub_url"].endswith("/#sandbox=first")
     where = f"--url 'http://127.0.0.1:{stack.exporter.port}'"
     assert annotations["command"] == f"sandbox-exporter sandboxes list {where} --workload='fresh' --reason OOMKilled"
     assert [record["id"] for record in stack.exporter.records("workload=fresh&reason=OOMKilled")] == ["first"]

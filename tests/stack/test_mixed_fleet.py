@@ -27,8 +27,8 @@ from tools.waiting import eventually
 pytestmark = pytest.mark.timeout(600)
 
 KILLED = 'sum(sum_over_time(instance_workload:sandbox_fleet_ended:new{workload="storm", reason="OOMKilled"}[1h]))'
-# Fixture cgroups have no network. Whether a node is in trouble depends on how full this machine's disk is.
-NO_DATA = ("sandbox_network_", 'scope="exporter"')
+# Fixture cgroups have no network or requests. Whether a node is in trouble depends on how full this machine's disk is.
+NO_DATA = ("sandbox_network_", 'scope="exporter"', "_request")
 
 
 @pytest.fixture(scope="module")
@@ -139,8 +139,7 @@ def test_the_dashboard_of_one_sandbox(fleet):
     assert (hot.latest("State"), hot.stat("OOM kills")) == ({"Running": 0}, 1)
     assert hot.latest("Throttling") == {"Throttled: hot": approx(0.5, rel=0.05)}
     assert (killed.latest("State"), killed.stat("Peak memory"), killed.marks()) == ({"OOMKilled": 1}, 1000 * MIB, [1])
-    assert ODD in odd.options("sandbox")
-    assert HOSTILE not in odd.options("sandbox")
+    assert odd.options("id") == [ODD]
     assert [row["sandbox"] for row in odd.table("Where it runs")] == [ODD]
     parts = Viewer(fleet.prometheus, "sandbox-one", sandbox="reader").latest("What the memory is")
     assert [size / MIB for size in parts.values()] == [100, 0, 900, 1000]

@@ -1,6 +1,7 @@
 """Alerts on the exporter and its node: the cases in which silence would not mean that all is well."""
 
-from sandbox_exporter.alerting import nodes
+from sandbox_exporter.alerting import nodes, series
+from sandbox_exporter.alerting.counting import RECENT
 from sandbox_exporter.alerting.rule import Alert, Group, duration, ratio, window
 from sandbox_exporter.alerting.templates import COUNT, INSTANCE, PERCENT, text, url
 from sandbox_exporter.config import Thresholds
@@ -26,7 +27,7 @@ def _alert(name: str, expr: str, hold: float, summary: str, description: str, co
 
 
 def group(thresholds: Thresholds) -> Group:
-    return Group("sandbox-exporter.exporters", 30, (*_reach(thresholds), *_health(thresholds)))
+    return Group("sandbox-exporter.exporters", 30, (*_reach(thresholds), *_health(), *_host(thresholds)))
 
 
 def _reach(thresholds: Thresholds) -> list[Alert]:
@@ -43,7 +44,7 @@ def _reach(thresholds: Thresholds) -> list[Alert]:
         ),
         _alert(
             "SandboxExporterAbsent",
-            f"count by (job) (present_over_time({nodes.KNOWN}[1h])) unless on (job) up",
+            f"count by (cluster, job) (present_over_time({nodes.KNOWN}[1h])) unless on (cluster, job) up",
             300,
             f"The job {text('$labels.job')} has no targets; it had {COUNT} in the last hour",
             "Service discovery no longer finds the exporters. If you removed them, this ends within an hour.",
@@ -53,7 +54,7 @@ def _reach(thresholds: Thresholds) -> list[Alert]:
             "SandboxExporterMissing",
             f"time() - ({nodes.MISSING})",
             180,
-            f"The exporter of {text('or $labels.node $labels.instance')} is no longer a target; "
+            f"The exporter of {INSTANCE} is no longer a target; "
             "it last answered {{ $value | humanizeDuration }} ago",
             "Nothing shows that its node has gone, so its sandboxes may be running unwatched, and autoscaling will not "
             f"scale down. Bring the exporter back, or record {nodes.DECLARED_GONE} for the node.",
@@ -72,7 +73,7 @@ def _reach(thresholds: Thresholds) -> list[Alert]:
             "SandboxExporterScrapedTooSeldom",
             f"""
             count_over_time(up[{duration(10 * span)}]) < 15
-            and on (job, instance) sandbox_exporter_build_info offset {duration(10 * span)}
+            and on (cluster, job, instance) sandbox_exporter_build_info offset {duration(10 * span)}
             """,
             10 * span,
             f"The exporter at {INSTANCE} was scraped {COUNT} times in {duration(10 * span)}",
@@ -88,9 +89,8 @@ def _lately(counter: str) -> str:
     return f"{counter} > 0\nand (time() - sandbox_exporter_start_time_seconds < 900 or increase({counter}[15m]) > 0)"
 
 
-def _health(thresholds: Thresholds) -> list[Alert]:
+def _health() -> list[Alert]:
     backlog = "sandbox_exporter_hub_backlog_records"
-    host_disk = "1 - sandbox_host_disk_available_bytes / (sandbox_host_disk_size_bytes > 0)"
     return [
         _alert(
             "SandboxExporterBlindToOOM",
@@ -153,10 +153,42 @@ def _health(thresholds: Thresholds) -> list[Alert]:
             f"The exporter at {INSTANCE} has not reached its {{{{ $labels.source }}}} API for 5m",
             "Kills are still counted, but new sandboxes may lack their owner, workload and exit code.",
         ),
+    ]
+
+
+def _host(thresholds: Thresholds) -> list[Alert]:
+    host_disk = "1 - sandbox_host_disk_available_bytes / (sandbox_host_disk_size_bytes > 0)"
+    host_memory = "1 - sandbox_host_memory_available_bytes / (sandbox_host_memory_size_bytes > 0)"
+    top = f"sandbox-exporter top --url {url()}"
+    return [
+        _alert(
+            "SandboxHostOOMKills",
+            f"""
+            sum by ({series.NODE}) (
+              sum_over_time({series.NEW_KILL_CAUSES}{{cause="host_memory"}}[{RECENT}])
+              or sum_over_time({series.NEW_END_CAUSES}{{cause="memory_daemon"}}[{RECENT}])
+            )
+            """,
+            0,
+            f"The node {INSTANCE} ran out of memory, which caused {COUNT} kill{{{{ if gt $value 1.0 }}}}s{{{{ end }}}} "
+            f"in {RECENT}",
+            "The victims were under their own limits, so higher ones will not help. Limit the largest sandboxes, raise "
+            "their requests, or run fewer on this node.",
+            top,
+        ),
+        _alert(
+            "SandboxHostMemoryLow",
+            f"{host_memory} > {ratio(thresholds.memory_high_pct)}\nand on ({series.TARGET}) {nodes.KNOWN}",
+            120,
+            f"The node {INSTANCE} has {PERCENT} of its memory in use, page cache aside "
+            f"(over {thresholds.memory_high_pct:g}%)",
+            "Any of its sandboxes may soon stall, or be evicted or killed. Start no more there, and end the largest.",
+            top,
+        ),
         _alert(
             "SandboxHostDiskAlmostFull",
             # Every sidecar on a node would report the same disk.
-            f"{host_disk} > {ratio(thresholds.disk_high_pct)}\nand on (job, instance) {nodes.KNOWN}",
+            f"{host_disk} > {ratio(thresholds.disk_high_pct)}\nand on (cluster, job, instance) {nodes.KNOWN}",
             300,
             f"The disk at {INSTANCE} is {PERCENT} full (over {thresholds.disk_high_pct:g}%)",
             "Sandboxes that share it will fail to write. Prune images and ended containers.",

@@ -25,7 +25,9 @@ class Bases(Struct, frozen=True, kw_only=True):
 
 def annotations(alert: Alert, bases: Bases) -> dict[str, str]:
     dashboard, labels = _DASHBOARDS[alert.scope]
-    chosen = "".join(f"{{{{ with $labels.{label} }}}}&var-{label}={url_part('.')}{{{{ end }}}}" for label in labels)
+    chosen = "".join(
+        f"{{{{ with $labels.{label} }}}}&var-{label}={url_part('.')}{{{{ end }}}}" for label in ("cluster", *labels)
+    )
     anchor = alert.name.lower()
     return {
         "command": alert.command.replace(HUB_URL, bases.hub),

@@ -11,7 +11,7 @@ FORGET_SECONDS = 24 * 3600
 # The series by which an operator says that a node has gone.
 DECLARED_GONE = "sandbox_node_gone"
 
-_TARGET = "(job, instance, node)"
+_TARGET = f"({series.NODE})"
 _REMEMBERED = f"{series.NODE_LAST_SEEN} > 0"
 _LISTED = 'kube_node_info{node!=""}'
 _LISTED_LATELY = f"present_over_time({_LISTED}[1h])"
@@ -21,18 +21,17 @@ KNOWN = f'{series.EXPORTER_KNOWN}{{mode!="sidecar"}}'
 
 # A sidecar goes down with its sandbox, and a short-lived one may never have been scraped.
 DOWN = f"""
-up == 0 and on (job, instance) {KNOWN}
+up == 0 and on (cluster, job, instance) {KNOWN}
 or
-up{{job=~"(?i).*sandbox[-_]exporter.*"}} == 0 unless on (job) {series.EXPORTER_KNOWN}{{mode="sidecar"}}
+up{{job=~"(?i).*sandbox[-_]exporter.*"}} == 0 unless on (cluster, job) {series.EXPORTER_KNOWN}{{mode="sidecar"}}
 """
 _VANISHED = f"{_REMEMBERED} unless on {_TARGET} ({ANSWERING} or up == 0)"
 # These two are not recorded, so that a query never finds a node's data gone and the node not yet among them.
 MISSING = f"{_VANISHED} unless {series.NODE_GONE}"
 SILENT = f"{_REMEMBERED} unless on {_TARGET} {ANSWERING} unless {series.NODE_GONE}"
 # A pod that is Pending has no address, so it has never been a target.
-UNAVAILABLE_PODS = (
-    'max by (namespace, daemonset) (kube_daemonset_status_number_unavailable{daemonset=~".*sandbox-exporter.*"}) > 0'
-)
+_UNAVAILABLE = 'kube_daemonset_status_number_unavailable{daemonset=~".*sandbox-exporter.*"}'
+UNAVAILABLE_PODS = f"max by (cluster, namespace, daemonset) ({_UNAVAILABLE}) > 0"
 
 
 def recordings() -> tuple[Recording, ...]:
@@ -44,10 +43,10 @@ def _known_exporters() -> Recording:
     return Recording(
         series.EXPORTER_KNOWN,
         f"""
-        group by (job, instance, mode) (
+        group by ({series.NODE}, mode) (
           sandbox_exporter_build_info
-          or on (job, instance)
-          (last_over_time({series.EXPORTER_KNOWN}[1h]) and on (job, instance) up == 0)
+          or on (cluster, job, instance)
+          (last_over_time({series.EXPORTER_KNOWN}[1h]) and on (cluster, job, instance) up == 0)
         )
         """,
     )
@@ -88,16 +87,18 @@ def _gone() -> Recording:
     named, unnamed = f'{seen}{{node!=""}}', f'{seen}{{node=""}}'
     # Another exporter answers for the node: a new pod, or the old one under a new job's name.
     replaced = (
-        f"{named} and on (job, node) {ANSWERING}",
-        f"{unnamed} and on (job, instance) {ANSWERING}",
-        f"({named} and on (node) {ANSWERING} or {unnamed} and on (instance) {ANSWERING}) unless on (job) up",
+        f"{named} and on (cluster, job, node) {ANSWERING}",
+        f"{unnamed} and on (cluster, job, instance) {ANSWERING}",
+        f"({named} and on (cluster, node) {ANSWERING} or {unnamed} and on (cluster, instance) {ANSWERING})"
+        " unless on (cluster, job) up",
     )
     declared = (
-        f"{named} and on (node) {DECLARED_GONE} > 0",
-        f'{seen} and on (instance) {DECLARED_GONE}{{node=""}} > 0',
+        f"{named} and on (cluster, node) {DECLARED_GONE} > 0",
+        f'{seen} and on (cluster, instance) {DECLARED_GONE}{{node=""}} > 0',
     )
     # A machine outside the cluster was never listed, and kube-state-metrics lists nothing while it is down.
-    deleted = f"{named} and on (node) {_LISTED_LATELY} and on () {_LISTED} unless on (node) {_LISTED}"
+    lately = f"on (cluster, node) {_LISTED_LATELY}"
+    deleted = f"{named} and {lately} and on (cluster) {_LISTED} unless on (cluster, node) {_LISTED}"
     drained_or_old = f"({series.NODE_WAS_BUSY} == 0 or time() - {seen} > {FORGET_SECONDS})"
-    signs = "\n  or ".join((*replaced, *declared, deleted, f"{drained_or_old} unless on (node) {_LISTED_LATELY}"))
+    signs = "\n  or ".join((*replaced, *declared, deleted, f"{drained_or_old} unless {lately}"))
     return Recording(series.NODE_GONE, f"({_VANISHED})\nand (\n  {signs}\n)")

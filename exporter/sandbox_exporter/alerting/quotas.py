@@ -18,19 +18,23 @@ _QUOTAS = {
 
 
 def used(select: Callable[[str], str] = str) -> str:
-    return f"sum by (owner, resource) ({select(series.NODE_QUOTA_USED)})"
+    return f"sum by (cluster, owner, resource) ({select(series.NODE_QUOTA_USED)})"
 
 
 def quota(select: Callable[[str], str] = str) -> str:
-    return labelled("resource", {name: f"max by (owner) ({select(metric)})" for name, metric in _QUOTAS.items()})
+    return labelled(
+        "resource", {name: f"max by (cluster, owner) ({select(metric)})" for name, metric in _QUOTAS.items()}
+    )
 
 
 def recordings() -> tuple[Recording, ...]:
-    now = labelled("resource", {name: f"sum by (job, instance, owner) ({metric})" for name, metric in _USED.items()})
+    now = labelled(
+        "resource", {name: f"sum by ({series.NODE}, namespace, owner) ({metric})" for name, metric in _USED.items()}
+    )
     # A silent node's sandboxes run on, so its last share stands.
     return (
         Recording(
-            series.NODE_QUOTA_USED, f"{now}\nor {series.NODE_QUOTA_USED} and on (job, instance) ({nodes.SILENT})"
+            series.NODE_QUOTA_USED, f"{now}\nor {series.NODE_QUOTA_USED} and on ({series.TARGET}) ({nodes.SILENT})"
         ),
         Recording(series.QUOTA_USED, used()),
         Recording(series.QUOTA, quota()),

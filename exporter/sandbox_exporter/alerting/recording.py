@@ -11,7 +11,6 @@ def groups(thresholds: Thresholds) -> list[Group]:
     # One group, because each rule must read what those before it found in the same evaluation.
     rules = (
         *nodes.recordings(),
-        *_per_node(),
         *_per_workload(span),
         *scaling.recordings(thresholds),
         *quotas.recordings(),
@@ -24,36 +23,23 @@ def wait_share(waited: str, used: str, least: float = LEAST_WAIT) -> str:
     return f"1 / (1 + {used} / ({waited} > {least}))"
 
 
-def _per_node() -> tuple[Recording, ...]:
-    by_node = "by (job, instance, owner, workload)"
-    held = "sandbox_memory_unreclaimable_bytes"
-    return (
-        Recording(series.NODE_CPU_CAPACITY, f"sum {by_node} (sandbox_cpu_capacity_cores)"),
-        Recording(series.NODE_MEMORY_HELD, f"sum {by_node} ({held})"),
-        Recording(series.NODE_MEMORY_CAPACITY, f"sum {by_node} (sandbox_memory_capacity_bytes and {held})"),
-        Recording(series.NODE_MEMORY_LIMIT, f"max {by_node} (sandbox_memory_limit_bytes)"),
-        Recording(
-            series.NODE_PEAK_UNSURE, f"group {by_node} (sandbox_memory_peak_sampled or sandbox_memory_swap_bytes > 0)"
-        ),
-    )
-
-
 def _total(expr: str) -> str:
-    return f"sum by (owner, workload) ({expr})"
+    return f"sum by ({series.WORKLOAD}) ({expr})"
 
 
 def _per_workload(span: str) -> tuple[Recording, ...]:
     used = _total(f"rate(sandbox_fleet_cpu_usage_seconds_total[{span}])")
     throttled = _total(f"rate(sandbox_fleet_cpu_throttled_seconds_total[{span}])")
     stalled = _total(f"rate(sandbox_fleet_memory_stalled_seconds_total[{span}])")
-    memory_capacity = _total(series.NODE_MEMORY_CAPACITY)
+    memory_capacity = _total("sandbox_fleet_memory_capacity_bytes")
+    held = _total("sandbox_fleet_memory_unreclaimable_bytes")
     capacity = series.WORKLOAD_CPU_CAPACITY
     return (
         Recording(series.WORKLOAD_RUNNING, _total("sandbox_fleet_running")),
-        Recording(capacity, _total(series.NODE_CPU_CAPACITY)),
+        Recording(capacity, _total("sandbox_fleet_cpu_capacity_cores")),
         # The fleet's counter, unlike the sandboxes' own, holds those that lived between two scrapes.
         Recording(series.WORKLOAD_CPU_USED, f"{used} / (avg_over_time({capacity}[{span}]) > 0) and {capacity}"),
         Recording(series.WORKLOAD_CPU_THROTTLED, wait_share(throttled, used)),
         Recording(series.WORKLOAD_MEMORY_STALLED, wait_share(stalled, used)),
-        Recording(series.WORKLOAD_MEMORY_USED, f"{_total(series.NODE_MEMORY_HELD)} / ({memory_capacity} > 0)"),
+        Recording(series.WORKLOAD_MEMORY_USED, f"{held} / ({memory_capacity} > 0)"),
     )

@@ -1,9 +1,10 @@
 """The rules as YAML: plain rule files, or a PrometheusRule."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import yaml
+from msgspec.structs import replace
 
 from sandbox_exporter.alerting import exporter_alerts, links, recording, sandbox_alerts, workload_alerts
 from sandbox_exporter.alerting.rule import Alert, Group, Recording, duration
@@ -26,6 +27,20 @@ def recording_groups(thresholds: Thresholds) -> list[Group]:
 
 def alerting_groups(thresholds: Thresholds) -> list[Group]:
     return [*workload_alerts.groups(thresholds), sandbox_alerts.group(thresholds), exporter_alerts.group(thresholds)]
+
+
+def for_kubernetes(groups: Sequence[Group], namespace: str | None) -> list[Group]:
+    """kube-prometheus-stack would notify of the advice for autoscalers, and it routes each alert by its namespace."""
+    labels = {"namespace": f'{{{{ or $labels.namespace "{namespace}" }}}}'} if namespace else {}
+
+    def fitted(rules: Sequence[Recording | Alert]) -> Iterator[Recording | Alert]:
+        for rule in rules:
+            if isinstance(rule, Recording):
+                yield rule
+            elif rule.severity != "none":
+                yield replace(rule, labels=labels)
+
+    return [replace(group, rules=tuple(fitted(group.rules))) for group in groups]
 
 
 def files() -> dict[str, str]:
@@ -70,12 +85,12 @@ def _spec(groups: Sequence[Group], bases: links.Bases) -> dict[str, object]:
 def _rule(rule: Recording | Alert, bases: links.Bases) -> dict[str, object]:
     expr = textwrap.dedent(rule.expr).strip()
     if isinstance(rule, Recording):
-        return {"record": rule.name, "expr": expr}
+        return {"record": rule.name, "expr": expr, **({"labels": dict(rule.labels)} if rule.labels else {})}
     return {
         "alert": rule.name,
         "expr": expr,
         **({"for": duration(rule.hold)} if rule.hold else {}),
-        "labels": {"severity": rule.severity, "scope": rule.scope},
+        "labels": {"severity": rule.severity, "scope": rule.scope, **rule.labels},
         "annotations": {"summary": rule.summary, "description": rule.description, **links.annotations(rule, bases)},
     }
 

@@ -16,6 +16,7 @@ Scope = Literal["sandbox", "workload", "owner", "exporter"]
 class Recording(Struct, frozen=True):
     name: str
     expr: str
+    labels: dict[str, str] = {}
 
 
 class Alert(Struct, frozen=True, kw_only=True):
@@ -27,6 +28,7 @@ class Alert(Struct, frozen=True, kw_only=True):
     summary: str
     description: str
     command: str  # the first thing to run
+    labels: dict[str, str] = {}
     hub_page: str = ""  # what follows the hub's address in the link to it
 
 

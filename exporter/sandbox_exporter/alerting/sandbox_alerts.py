@@ -6,7 +6,7 @@ Each follows a finding in `analysis.findings`, and a test gives both the same re
 from sandbox_exporter.alerting import series
 from sandbox_exporter.alerting.recording import wait_share
 from sandbox_exporter.alerting.rule import Alert, Group, Recording, duration, ratio, window
-from sandbox_exporter.alerting.templates import COUNT, PERCENT, SANDBOX, THROTTLING_ADVICE, url, url_part, word
+from sandbox_exporter.alerting.templates import COUNT, PERCENT, SANDBOX, THROTTLING_ADVICE, get_command, url_part
 from sandbox_exporter.analysis.findings.observed import LEAST_STALLED_SHARE
 from sandbox_exporter.analysis.threads import FAN_OUT_MARGIN
 from sandbox_exporter.config import Thresholds
@@ -15,7 +15,7 @@ from sandbox_exporter.config import Thresholds
 _LEVEL_HOLD = 30
 _PAGE_BYTES = 4096
 _NEARLY_HIGH_PCT = 10  # points under `memory_high_pct`, from which many hits of the limit count too
-_WHOLE_MACHINE = 'on (job, instance, sandbox) sandbox_info{source="psutil"}'
+_WHOLE_MACHINE = f'on ({series.TARGET}, sandbox) sandbox_info{{source="psutil"}}'
 _MEMORY_LIMIT = f"(sandbox_memory_limit_bytes or sandbox_memory_capacity_bytes and {_WHOLE_MACHINE})"
 
 
@@ -36,7 +36,7 @@ def _alert(name: str, expr: str, hold: float, summary: str, description: str) ->
         scope="sandbox",
         summary=f"{SANDBOX} {summary}",
         description=description,
-        command=f"sandbox-exporter sandboxes get --url {url()} -- {word('$labels.sandbox')}",
+        command=get_command(),
         hub_page=f"#sandbox={url_part('$labels.sandbox')}",
     )
 
@@ -234,9 +234,12 @@ def _other(thresholds: Thresholds) -> list[Alert]:
         ),
         _alert(
             "SandboxForksRefused",
-            # A young sandbox may have been refused before its first scrape.
+            # A young sandbox may have been refused before its first scrape, and the refusal may be what gave an
+            # older one its series.
             f"""
             sandbox_pids_refused_total > 0 and sandbox_start_time_seconds > time() - {round(window(thresholds))}
+            or (sandbox_pids_refused_total > 0 unless sandbox_pids_refused_total offset {span})
+            and on ({series.NODE_WORKLOAD}) sandbox_fleet_findings{{finding="pids_exhausted"}}
             or ceil(increase(sandbox_pids_refused_total[{span}]) > 0)
             """,
             0,

@@ -7,7 +7,10 @@ from sandbox_exporter.config import Thresholds
 
 _RUNNING = f"{series.WORKLOAD_RUNNING} > 0"
 _CPU_SECONDS = "sandbox_fleet_cpu_usage_seconds_total"
-_ON_NODE = "(job, instance, owner, workload)"
+_CPU_CAPACITY = "sandbox_fleet_cpu_capacity_cores"
+_MEMORY_HELD = "sandbox_fleet_memory_unreclaimable_bytes"
+_ON_NODE = f"({series.NODE_WORKLOAD})"
+_TARGET, _WORKLOAD = f"({series.TARGET})", f"({series.WORKLOAD})"
 
 
 def recordings(thresholds: Thresholds) -> tuple[Recording, ...]:
@@ -21,7 +24,7 @@ def recordings(thresholds: Thresholds) -> tuple[Recording, ...]:
             series.NODE_SCALE_FACTOR,
             f"""
             group by {_ON_NODE} (sandbox_fleet_running > 0)
-            * on (owner, workload) group_left ()
+            * on {_WORKLOAD} group_left ()
             {series.SCALE_FACTOR}
             """,
         ),
@@ -37,11 +40,11 @@ def _cpu_at_most(span: str) -> Recording:
     return Recording(
         series.WORKLOAD_CPU_AT_MOST,
         f"""
-        sum by (owner, workload) (
+        sum by {_WORKLOAD} (
           sum by {_ON_NODE} (
             deriv({_CPU_SECONDS}[{span}]) and resets({_CPU_SECONDS}[{span}]) == 0 and {_CPU_SECONDS}
           )
-          or {series.NODE_CPU_CAPACITY}
+          or sum by {_ON_NODE} ({_CPU_CAPACITY})
         )
         / (avg_over_time({series.WORKLOAD_CPU_CAPACITY}[{span}]) > 0)
         > {used}
@@ -55,11 +58,11 @@ def _holds(thresholds: Thresholds) -> Recording:
     span = duration(seconds)
     reasons = {
         "exporter_down": _every_workload(nodes.DOWN)
-        + "\nor present_over_time(sandbox_fleet_running[5m]) and on (job, instance) up == 0",
+        + f"\nor present_over_time(sandbox_fleet_running[5m]) and on {_TARGET} up == 0",
         "exporter_missing": _every_workload(nodes.MISSING),
         "exporter_unavailable": _every_workload(nodes.UNAVAILABLE_PODS),
         "scrapes_missing": f"""
-            sandbox_fleet_running and on (job, instance) {nodes.ANSWERING} and on (job, instance) (
+            sandbox_fleet_running and on {_TARGET} {nodes.ANSWERING} and on {_TARGET} (
               {nodes.ANSWERING} unless {nodes.ANSWERING} offset {span}
               or {nodes.ANSWERING} unless count_over_time({nodes.ANSWERING}[{span}]) > 1
               or min_over_time(up[{span}]) == 0
@@ -67,14 +70,13 @@ def _holds(thresholds: Thresholds) -> Recording:
             )
             """,
         "workload_unknown": _every_workload(f"""
-            sandbox_exporter_name_source_up == 0 and on (job, instance) {nodes.ANSWERING}
+            sandbox_exporter_name_source_up == 0 and on {_TARGET} {nodes.ANSWERING}
             or sandbox_fleet_running{{workload="_other"}} > 0
             """),
         "workload_new": f"{_RUNNING} unless {series.WORKLOAD_RUNNING} offset {span} > 0",
         "readings_missing": f"""
-            {_RUNNING} unless
-            count by (owner, workload) (sandbox_memory_unreclaimable_bytes and sandbox_cpu_usage_seconds_total)
-            >= {series.WORKLOAD_RUNNING}
+            sandbox_fleet_unread > 0
+            or sandbox_fleet_running > 0 unless ({_CPU_CAPACITY} and {_MEMORY_HELD})
             """,
         "throttled": f"{series.WORKLOAD_CPU_THROTTLED} > {ratio(thresholds.throttled_binding_pct)}",
         "memory_stalled": f"{series.WORKLOAD_MEMORY_STALLED} > {ratio(thresholds.memory_stalled_pct)}",
@@ -84,44 +86,44 @@ def _holds(thresholds: Thresholds) -> Recording:
             or present_over_time({series.NEW_ENDS}{{reason="OOMKilled"}}[{RECENT}])
             """,
         "node_cpu_full": _on_full_node(
-            unlimited="sandbox_cpu_capacity_cores unless sandbox_cpu_limit_cores",
-            capacity=series.NODE_CPU_CAPACITY,
-            used=f"sum by {_ON_NODE} (rate({_CPU_SECONDS}[{span}]))",
+            resource="cpu",
+            capacity=_CPU_CAPACITY,
+            used=f"rate({_CPU_SECONDS}[{span}])",
             host_size="sandbox_host_cpu_cores",
             host_used=f"rate(sandbox_host_cpu_usage_seconds_total[{span}])",
             band=(thresholds.scale_down_cpu_pct, thresholds.scale_up_cpu_pct),
         ),
         "node_memory_full": _on_full_node(
-            unlimited="sandbox_memory_capacity_bytes unless sandbox_memory_limit_bytes",
-            capacity=series.NODE_MEMORY_CAPACITY,
-            used=series.NODE_MEMORY_HELD,
+            resource="memory",
+            capacity="sandbox_fleet_memory_capacity_bytes",
+            used=_MEMORY_HELD,
             host_size="sandbox_host_memory_size_bytes",
             host_used="sandbox_host_memory_size_bytes - sandbox_host_memory_available_bytes",
             band=(thresholds.scale_down_memory_pct, thresholds.scale_up_memory_pct),
         ),
     }
-    rows = {reason: enclosed("group by (owner, workload) ", expr) for reason, expr in reasons.items()}
+    rows = {reason: enclosed(f"group by {_WORKLOAD} ", expr) for reason, expr in reasons.items()}
     return Recording(series.SCALE_HOLD, labelled("reason", rows))
 
 
 def _every_workload(condition: str) -> str:
     """For sandboxes that could be any workload's."""
-    return enclosed(f"{_RUNNING} and on () ", condition)
+    return enclosed(f"{_RUNNING} and on (cluster) ", condition)
 
 
 def _on_full_node(
-    *, unlimited: str, capacity: str, used: str, host_size: str, host_used: str, band: tuple[float, float]
+    *, resource: str, capacity: str, used: str, host_size: str, host_used: str, band: tuple[float, float]
 ) -> str:
     """Workloads whose capacity a full node cannot give: they have no limit, or are busy under limits that exceed it."""
     low, high = map(ratio, band)
-    size = f"on (job, instance) group_left () max by (job, instance) ({host_size})"
+    size = f"on {_TARGET} group_left () max by {_TARGET} ({host_size})"
     return f"""
         (
-          {unlimited}
+          sandbox_fleet_unlimited{{resource="{resource}"}}
           or {capacity} > {size}
           and {used} / {low} > {size}
         )
-        and on (job, instance) {host_used} > {high} * {host_size}
+        and on {_TARGET} {host_used} > {high} * {host_size}
         """
 
 
@@ -149,8 +151,8 @@ def _factor(thresholds: Thresholds) -> Recording:
           and {series.WORKLOAD_CPU_AT_MOST} < {ratio(thresholds.scale_down_cpu_pct)}
           and {memory} < {ratio(thresholds.scale_down_memory_pct)}
           and {_RUNNING}
-          unless on (owner, workload) {series.SCALE_HOLD}
+          unless on {_WORKLOAD} {series.SCALE_HOLD}
         )
-        or group by (owner, workload) ({_RUNNING})
+        or group by {_WORKLOAD} ({_RUNNING})
         """,
     )

@@ -1,5 +1,11 @@
 """The names of the recorded series, which alerts, dashboards and autoscalers read."""
 
+# The labels that tell each of these apart. One that a series lacks, as it may `cluster` or `node`, does no harm.
+TARGET = "cluster, job, instance"
+NODE = f"{TARGET}, node"
+WORKLOAD = "cluster, namespace, owner, workload"
+NODE_WORKLOAD = f"{NODE}, namespace, owner, workload"
+
 # Per sandbox.
 CPU_RATE = "sandbox:sandbox_cpu_usage_seconds:rate"
 CPU_USED = "sandbox:sandbox_cpu_used:ratio"
@@ -8,6 +14,7 @@ MEMORY_USED = "sandbox:sandbox_memory_used:ratio"
 
 # Per exporter.
 EXPORTER_RUN = "instance:sandbox_exporter_run:info"
+EXPORTER_WATCHED = "instance:sandbox_exporter_watched:noted"
 EXPORTER_KNOWN = "instance:sandbox_exporter_known:info"
 
 # Per node exporter, with the target's `node` label if it has one. These outlast the target.
@@ -24,16 +31,12 @@ NEW_END_CAUSES = "instance_workload:sandbox_fleet_ended_by_cause:new"
 NEW_KILL_CAUSES = "instance_workload:sandbox_fleet_oom_kills_by_cause:new"
 NEW_KILLS = "instance_workload:sandbox_fleet_oom_kills:new"
 NEW_CHILD_KILLS = "instance_workload:sandbox_fleet_oom_child_kills:new"
-NEW_PEAKS = "instance_workload:sandbox_fleet_memory_peak_bytes_bucket:new"
-NEW_PEAK_RATIOS = "instance_workload:sandbox_fleet_memory_peak_limit_ratio_bucket:new"
-NEW_THROTTLED_RATIOS = "instance_workload:sandbox_fleet_cpu_throttled_ratio_bucket:new"
+NEW_NEED_UNKNOWN = "instance_workload:sandbox_fleet_ended_need_unknown:new"
+NEW_PEAKS = "instance_workload:sandbox_fleet_ended_by_peak:new"
+NEW_PEAK_RATIOS = "instance_workload:sandbox_fleet_ended_by_peak_ratio:new"
+NEW_THROTTLED_RATIOS = "instance_workload:sandbox_fleet_ended_by_throttling:new"
 
-# Per exporter and workload. Over long ranges these spare the dashboards a series for every sandbox.
-NODE_CPU_CAPACITY = "instance_workload:sandbox_cpu_capacity_cores:sum"
-NODE_MEMORY_HELD = "instance_workload:sandbox_memory_unreclaimable_bytes:sum"
-NODE_MEMORY_CAPACITY = "instance_workload:sandbox_memory_capacity_bytes:sum"
-NODE_MEMORY_LIMIT = "instance_workload:sandbox_memory_limit_bytes:max"
-NODE_PEAK_UNSURE = "instance_workload:sandbox_memory_peak_unsure:info"  # a peak may be under the need
+# Per exporter and workload.
 NODE_SCALE_FACTOR = "instance_workload:sandbox_scale:factor"
 
 # Per workload, over all exporters.

@@ -1,4 +1,4 @@
-"""Alerts on a workload or an owner. They carry no sandbox or node, so 200 kills are one alert."""
+"""Alerts on a workload or an owner. They carry no sandbox, so 200 kills are one alert."""
 
 from sandbox_exporter.alerting import series
 from sandbox_exporter.alerting.counting import RECENT, RECENT_SECONDS
@@ -11,8 +11,10 @@ from sandbox_exporter.alerting.templates import (
     WORKLOAD,
     examples,
     hub_page,
+    last_kill,
     list_command,
     lookup,
+    size,
     text,
     url,
 )
@@ -37,7 +39,14 @@ def groups(thresholds: Thresholds) -> list[Group]:
         Group(
             "sandbox-exporter.workloads",
             15,
-            (_oom_share(thresholds), _throttled(thresholds), *_scaling(thresholds), _quota(thresholds)),
+            (
+                _oom_share(thresholds),
+                _evicted(),
+                _idle(),
+                _throttled(thresholds),
+                *_scaling(thresholds),
+                _quota(thresholds),
+            ),
         ),
     ]
 
@@ -47,12 +56,12 @@ def _events(name: str, matchers: str, span: str = RECENT) -> str:
 
 
 def _count(name: str, matchers: str = "", span: str = RECENT) -> str:
-    return f"sum by (owner, workload) ({_events(name, matchers, span)})"
+    return f"sum by ({series.WORKLOAD}) ({_events(name, matchers, span)})"
 
 
 def _causes(name: str, span: str = RECENT) -> str:
     """One sentence for each cause among the workload's kills."""
-    found = lookup(f"sum by (cause) ({_events(name, OF_WORKLOAD, span)})", "owner", "workload")
+    found = lookup(f"sum by (cause) ({_events(name, OF_WORKLOAD, span)})")
     sentences = "".join(
         f'{{{{ if eq .Labels.cause "{cause}" }}}} {{{{ printf "%.0f" .Value }}}} killed {advice}.{{{{ end }}}}'
         for cause, advice in _ADVICE.items()
@@ -66,6 +75,7 @@ def _list_killed(span: str) -> str:
 
 def _kills() -> tuple[Alert, ...]:
     killed = f"last_over_time(sandbox_ended{{{OF_WORKLOAD},{_OOM}}}[{RECENT}])"
+    bereaved = f"last_over_time(sandbox_oom_kills_total{{{OF_WORKLOAD}}}[{RECENT}]) > 0"
     unattributed = 'workload="_unattributed"'
     return (
         Alert(
@@ -75,6 +85,7 @@ def _kills() -> tuple[Alert, ...]:
             scope="workload",
             summary=f"{COUNT} sandbox{{{{ if gt $value 1.0 }}}}es{{{{ end }}}} in {WORKLOAD} OOM-killed in {RECENT}",
             description=f"The whole sandbox was ended for lack of memory.{_causes(series.NEW_END_CAUSES)}"
+            + last_kill()
             + examples(killed),
             command=_list_killed(RECENT),
             hub_page=hub_page(killed),
@@ -87,16 +98,18 @@ def _kills() -> tuple[Alert, ...]:
             summary=f"{COUNT} process{{{{ if gt $value 1.0 }}}}es{{{{ end }}}} in {WORKLOAD} OOM-killed in {RECENT}",
             description="The sandbox outlived the kill, so a command in it failed with 137 and its output is cut short."
             + _causes(series.NEW_KILL_CAUSES)
-            + examples(f"last_over_time(sandbox_oom_kills_total{{{OF_WORKLOAD}}}[{RECENT}]) > 0"),
+            + last_kill()
+            + examples(bereaved),
             command=list_command(_events(series.NEW_CHILD_KILLS, OF_WORKLOAD)),
+            hub_page=hub_page(bereaved),
         ),
         Alert(
             name="SandboxOOMKillUnattributed",
             # In a storm, a few kills lose their sandbox. The storm has its own alert, which names that node.
             expr=f"""
-            sum by (owner, workload) (
+            sum by ({series.WORKLOAD}) (
               {_events(series.NEW_KILLS, unattributed)}
-              unless on (job, instance) {_events(series.NEW_ENDS, _OOM, duration(2 * RECENT_SECONDS))}
+              unless on ({series.TARGET}) {_events(series.NEW_ENDS, _OOM, duration(2 * RECENT_SECONDS))}
             )
             """,
             severity="warning",
@@ -123,8 +136,42 @@ def _oom_share(thresholds: Thresholds) -> Alert:
         scope="workload",
         summary=f"{PERCENT} of the sandboxes that ended in {WORKLOAD} in {SHARE_SPAN} were OOM-killed "
         f"(over {thresholds.oom_share_pct:g}%)",
-        description=f"Kills have gone on for {RECENT} or more.{_causes(series.NEW_END_CAUSES, SHARE_SPAN)}",
+        description=f"Kills have gone on for {RECENT} or more.{_causes(series.NEW_END_CAUSES, SHARE_SPAN)}"
+        + last_kill(),
         command=_list_killed(SHARE_SPAN),
+    )
+
+
+def _evicted() -> Alert:
+    evictions = 'cause=~"evicted.*"'
+    by_cause = lookup(f"sum by (cause) ({_events(series.NEW_END_CAUSES, f'{OF_WORKLOAD},{evictions}')})")
+    return Alert(
+        name="SandboxEvicted",
+        expr=f"sum by ({series.WORKLOAD}, node) ({_events(series.NEW_END_CAUSES, evictions)})",
+        severity="warning",
+        scope="workload",
+        summary=f"{COUNT} sandbox{{{{ if gt $value 1.0 }}}}es{{{{ end }}}} in {WORKLOAD} evicted"
+        f"{{{{ with $labels.node }}}} from {text('.')}{{{{ end }}}} in {RECENT}",
+        description="Their work is lost, and each record has the reason that Kubernetes gave."
+        f'{{{{ range {by_cause} | sortByLabel "cause" }}}}'
+        '{{ if eq .Labels.cause "evicted_memory" }} A node ran short of memory: raise the request, not the limit.'
+        '{{ else if eq .Labels.cause "evicted_disk" }} Disk space ran short: write less, or ask for more ephemeral '
+        "storage.{{ end }}{{ end }}",
+        command=list_command(_events(series.NEW_END_CAUSES, f"{OF_WORKLOAD},{evictions}"), " --reason Terminated"),
+    )
+
+
+def _idle() -> Alert:
+    idle = 'finding="idle"'
+    return Alert(
+        name="SandboxWorkloadIdle",
+        expr=f"sum by ({series.WORKLOAD}) (sandbox_fleet_findings{{{idle}}})",
+        hold=300,
+        severity="warning",
+        scope="workload",
+        summary=f"{COUNT} sandbox{{{{ if gt $value 1.0 }}}}es{{{{ end }}}} in {WORKLOAD} left idle",
+        description="They hold their memory and their requests, and do no work. End them if they were forgotten.",
+        command=list_command(f"sandbox_fleet_findings{{{OF_WORKLOAD},{idle}}}", " --phase running"),
     )
 
 
@@ -144,7 +191,7 @@ def _throttled(thresholds: Thresholds) -> Alert:
 
 def _scaling(thresholds: Thresholds) -> list[Alert]:
     def percent(name: str) -> str:
-        found = lookup(f"{name}{{{OF_WORKLOAD}}}", "owner", "workload")
+        found = lookup(f"{name}{{{OF_WORKLOAD}}}")
         return (
             f"{{{{ with {found} }}}}{{{{ . | first | value | humanizePercentage }}}}{{{{ else }}}}unknown{{{{ end }}}}"
         )
@@ -172,15 +219,20 @@ def _scaling(thresholds: Thresholds) -> list[Alert]:
 
 def _quota(thresholds: Thresholds) -> Alert:
     def amount(value: str) -> str:
-        as_size, as_number = f"{{{{ {value} | humanize1024 }}}}B", f'{{{{ {value} | printf "%.6g" }}}}'
+        as_size, as_number = size(value), f'{{{{ {value} | printf "%.6g" }}}}'
         return f'{{{{ if eq $labels.resource "memory" }}}}{as_size}{{{{ else }}}}{as_number}{{{{ end }}}}'
 
-    quota = lookup(f"{series.QUOTA}{{owner=%q,resource=%q}}", "owner", "resource")
-    busiest = lookup("topk(1, sum by (instance) (sandbox_fleet_running{owner=%q}))", "owner")
+    quota = lookup(f"{series.QUOTA}{{cluster=%q,owner=%q,resource=%q}}", "cluster", "owner", "resource")
+    busiest = lookup("topk(1, sum by (instance) (sandbox_fleet_running{cluster=%q,owner=%q}))", "cluster", "owner")
     used = series.QUOTA_USED
     return Alert(
         name="SandboxQuotaNear",
-        expr=f"{used} > 0\nand {used} * 100 >= {series.QUOTA} * {thresholds.quota_near_pct:g}",
+        # Alerts are routed by namespace, so each one in which the owner has sandboxes gets its own.
+        expr=f"""
+        group by (cluster, namespace, owner, resource) ({series.NODE_QUOTA_USED} > 0)
+        * on (cluster, owner, resource) group_left ()
+        ({used} and {used} * 100 >= {series.QUOTA} * {thresholds.quota_near_pct:g})
+        """,
         hold=60,
         severity="warning",
         scope="owner",

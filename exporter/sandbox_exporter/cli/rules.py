@@ -31,6 +31,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="a label for the PrometheusRule, such as the one that its Prometheus selects on; repeatable",
     )
+    parser.add_argument(
+        "--namespace",
+        type=_namespace,
+        help="in a PrometheusRule, the namespace for alerts that have none, such as those about a node",
+    )
     parser.add_argument("--runbook-url", type=_url, metavar="URL", help="where you publish docs/runbooks.md")
     bases = links.Bases()
     for name, default, what in (("grafana", bases.grafana, "Grafana"), ("hub", bases.hub, "the hub")):
@@ -47,9 +52,10 @@ def run(args: argparse.Namespace) -> int:
     ]
     bases = links.Bases(runbooks=args.runbook_url, grafana=args.grafana_url.rstrip("/"), hub=args.hub_url.rstrip("/"))
     if args.format == "prometheusrule":
+        groups = render.for_kubernetes(groups, args.namespace)
         sys.stdout.write(render.prometheus_rule(groups, labels=dict(args.label), bases=bases))
-    elif args.label:
-        raise UserError("a plain rule file has no place for --label; add --format prometheusrule")
+    elif args.label or args.namespace:
+        raise UserError("a plain rule file has no place for --label or --namespace; add --format prometheusrule")
     else:
         sys.stdout.write(render.rule_file(groups, bases=bases))
     return 0
@@ -59,6 +65,12 @@ def _label(text: str) -> tuple[str, str]:
     if not (match := re.fullmatch(rf"((?:[a-z0-9.-]+/)?{_LABEL_WORD})=({_LABEL_WORD}|)", text.strip(), re.ASCII)):
         raise argparse.ArgumentTypeError(f"{text!r} is not a Kubernetes label; write it like release=prometheus")
     return match[1], match[2]
+
+
+def _namespace(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?", text.strip()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a Kubernetes namespace; write it like monitoring")
+    return text.strip()
 
 
 def _url(text: str) -> str:

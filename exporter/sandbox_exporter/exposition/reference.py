@@ -14,12 +14,17 @@ When a sandbox ends, its counters and the gauges marked *lingers* stay for `caps
 once. Per-sandbox counters are the kernel's own. Per-workload counters start at 0 with the exporter and leave out what
 happened before it. Past `caps.workloads`, sandboxes are counted under `_other`; use that cannot be pinned on one
 sandbox is counted under `_unattributed`.
+
+[`series.per_sandbox`](alerts.md#how-many-series) chooses which sandboxes have series of their own, and an idle
+workload's series go. Only a pod has a `namespace`. A pod counts as one sandbox: its helper containers add their use,
+kills, limits and requests to its workload, but no start or end, and nothing to capacity or sizing.
 """
 
 
 def _row(metric: Metric) -> str:
     name = metric.name + (f"{{{','.join(metric.labels)}}}" if metric.labels else "")
-    values = f" Values: {', '.join(f'`{each}`' for each in metric.field)}." if isinstance(metric.field, dict) else ""
+    listed = metric.field if isinstance(metric.field, dict) else metric.values
+    values = f" Values: {', '.join(f'`{each}`' for each in listed)}." if listed else ""
     return f"| `{name}` | {metric.kind}{', lingers' if metric.lingers else ''} | {metric.help}{values} |"
 
 

@@ -6,7 +6,7 @@ formatted by one call and joined by another. A property test has the library's p
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from operator import attrgetter
 from typing import Any
 
@@ -18,6 +18,7 @@ from sandbox_exporter.exposition import table
 from sandbox_exporter.exposition.own_metrics import Families, OwnMetrics
 from sandbox_exporter.exposition.table import Group, Metric
 from sandbox_exporter.fleet.sandbox import Sandbox
+from sandbox_exporter.fleet.workload import Key
 from sandbox_exporter.health import Health
 from sandbox_exporter.model import Record, Sample
 from sandbox_exporter.query.queries import Node
@@ -87,14 +88,27 @@ def _series(metric: Metric, rows: _Rows) -> bytes:
             lines(metric.name, rows.labels, rows.column(field), f'{label}="{value}"')
             for value, field in metric.field.items()
         )
+    if metric.labels:
+        found = [
+            (labels + _more_labels(metric.labels, key), value)
+            for labels, values in zip(rows.labels, rows.column(metric.field), strict=True)
+            for key, value in values.items()
+        ]
+        return lines(metric.name, [labels for labels, _ in found], [value for _, value in found])
     if not metric.buckets:
         return lines(metric.name, rows.labels, rows.column(metric.field))
     # OpenMetrics wants each histogram's lines together.
     template = _histogram_template(metric.name, metric.buckets)
     return b"".join(
-        (template % (*each.cumulative, each.cumulative[-1], each.sum)).replace(b"\0", labels)
+        (template % (*(counts := each.cumulative), counts[-1], each.sum)).replace(b"\0", labels)
         for labels, each in zip(rows.labels, rows.column(metric.field), strict=True)
     )
+
+
+@lru_cache(maxsize=1024)
+def _more_labels(names: tuple[str, ...], key: str | tuple[str | None, ...]) -> bytes:
+    text = label_text(dict(zip(names, (key,) if isinstance(key, str) else key, strict=True)))
+    return text and b"," + text
 
 
 @cache
@@ -111,7 +125,7 @@ class Exposition:
         self._own = OwnMetrics(machine, health, is_sidecar=node.is_sidecar)
         self._quotas = _Rows([label_text({"owner": owner}) for owner in quotas], _plain(quotas))
         self._sandbox_labels: dict[str, tuple[bytes, bytes]] = {}  # by uid
-        self._workload_labels: dict[tuple[str, str], bytes] = {}
+        self._workload_labels: dict[Key, bytes] = {}
 
     async def page(self) -> "Page":
         """From a fresh reading of every sandbox."""
@@ -119,11 +133,11 @@ class Exposition:
         fleet, known, named = self._node.fleet, self._sandbox_labels, self._workload_labels
         exposed, workloads = fleet.series.exposed.values(), fleet.totals.workloads
         self._sandbox_labels = {each.uid: known.get(each.uid) or _sandbox_labels(each) for each in exposed}
-        self._workload_labels = {
-            key: named.get(key) or label_text({"owner": key[0], "workload": key[1]}) for key in workloads
-        }
+        self._workload_labels = {key: named.get(key) or label_text(key._asdict()) for key in workloads}
         totals = _Rows(list(self._workload_labels.values()), list(workloads.values()))
-        return Page(exposed, self._sandbox_labels, totals, self._quotas, self._own.now())
+        groups = [table.FLEET, table.SIZING, *([table.HISTOGRAMS] if fleet.series.wanted.per_sandbox == "all" else [])]
+        others = [*((group, totals) for group in groups), (table.QUOTAS, self._quotas)]
+        return Page(exposed, self._sandbox_labels, others, self._own.now())
 
 
 class Page:
@@ -133,8 +147,7 @@ class Page:
         self,
         exposed: Iterable[Sandbox],
         labels: Mapping[str, tuple[bytes, bytes]],
-        totals: _Rows,
-        quotas: _Rows,
+        others: Iterable[tuple[Group, _Rows]],
         own: Families,
     ) -> None:
         live: list[Sandbox] = []
@@ -155,8 +168,7 @@ class Page:
                 _Rows(all_labels, [*live_samples, *map(_last_reading, ended)]),
             ),
             (table.STATE, _Rows(live_labels, live), _Rows(all_labels, everyone)),
-            (table.FLEET, totals, None),
-            (table.QUOTAS, quotas, None),
+            *((group, rows, None) for group, rows in others),
         ]
 
     def parts(self, *, openmetrics: bool) -> Iterator[bytes]:
@@ -205,17 +217,21 @@ def _sandbox_labels(sandbox: Sandbox) -> tuple[bytes, bytes]:
     identity = sandbox.series
     assert identity is not None
     origin = identity.origin
-    common = {"sandbox": identity.id, "owner": identity.owner, "workload": identity.workload}
-    info = {"runtime": origin.runtime, "source": sandbox.latest.source, "namespace": origin.namespace}
-    info |= {"pod": origin.pod, "container": origin.container}
+    common = {
+        "sandbox": identity.id,
+        "owner": identity.owner,
+        "workload": identity.workload,
+        "namespace": origin.namespace,
+    }
+    info = {
+        "runtime": origin.runtime,
+        "source": sandbox.latest.source,
+        "pod": origin.pod,
+        "container": origin.container,
+    }
     info |= {f"label_{re.sub('[^a-zA-Z0-9_]', '_', key)}": value for key, value in identity.labels.items()}
     return label_text(common), label_text(common | info)
 
 
 def _end_labels(labels: bytes, record: Record) -> bytes:
-    return labels + _reason_labels(record.reason, record.cause)
-
-
-@cache
-def _reason_labels(reason: str | None, cause: str | None) -> bytes:
-    return b"," + label_text({"reason": reason, "cause": cause})
+    return labels + _more_labels(table.ENDED.labels, (record.reason, record.cause))

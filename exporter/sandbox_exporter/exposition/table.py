@@ -1,21 +1,22 @@
 """The one table of metrics. It drives `/metrics` and the reference page, and tests hold rules and dashboards to it."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
-from sandbox_exporter.fleet import totals
-from sandbox_exporter.model import CAUSES, REASONS
+from sandbox_exporter.fleet import workload
+from sandbox_exporter.model import CAUSES, REASONS, KillCause
 
 
 class Metric(Struct, frozen=True):
     name: str
-    # The attribute that holds the value; or, for a metric with one more label, the attribute for each of its values.
+    # The attribute that holds the value, or a dict of values by their `labels`; or the attribute for each label value.
     field: str | dict[str, str]
     help: str
     labels: tuple[str, ...] = ()  # beyond those of its group
     lingers: bool = False  # a gauge that stays after the sandbox's end, as every counter does
     buckets: tuple[float, ...] = ()
+    values: tuple[str, ...] = ()  # of its label, for the reference
 
     @property
     def kind(self) -> Literal["counter", "gauge", "histogram"]:
@@ -28,7 +29,8 @@ class Group(Struct, frozen=True):
     metrics: tuple[Metric, ...]
 
 
-_PER_SANDBOX = ("sandbox", "owner", "workload")
+_PER_SANDBOX = ("sandbox", "owner", "workload", "namespace")
+_PER_WORKLOAD = _PER_SANDBOX[1:]
 
 # fmt: off
 # Fields of `model.Sample`.
@@ -92,39 +94,78 @@ STATE = Group("Per sandbox: state", _PER_SANDBOX, (
     Metric("sandbox_end_time_seconds", "ended_at", "When it ended, in Unix time.", lingers=True),
 ))
 INFO = Metric("sandbox_info", "", "1, with what is known of its origin, and `label_NAME` for each exported label.",
-              ("runtime", "source", "namespace", "pod", "container"))
+              ("runtime", "source", "pod", "container"))
 ENDED = Metric("sandbox_ended", "", "1 once it has ended. It has a `cause` where one is known.", ("reason", "cause"))
 
-# Attributes of `fleet.totals.WorkloadTotals`.
-FLEET = Group("Per workload, with the sandboxes that no scrape saw", ("owner", "workload"), (
+# The next three are attributes of `fleet.workload.Workload`.
+FLEET = Group("Per workload, with the sandboxes that no scrape saw", _PER_WORKLOAD, (
     Metric("sandbox_fleet_running", "running", "Sandboxes running now."),
     Metric("sandbox_fleet_started_total", "started", "Sandboxes seen to run, those found at start-up included."),
-    Metric("sandbox_fleet_ended_total", {reason: f"ended.{reason}" for reason in REASONS},
-           "Sandboxes that ended.", ("reason",)),
-    Metric("sandbox_fleet_ended_by_cause_total", {cause: f"ended_by_cause.{cause}" for cause in CAUSES},
-           "Ends whose cause is known. A cause has no series until it has occurred.", ("cause",)),
-    Metric("sandbox_fleet_oom_kills_by_cause_total",
-           {cause: f"kills_by_cause.{cause}" for cause in totals.KILL_CAUSES},
+    Metric("sandbox_fleet_ended_total", "ended",
+           "Sandboxes that ended. Unless `series.per_sandbox` is `all`, only `OOMKilled` has a series while it is 0.",
+           ("reason",), values=REASONS),
+    Metric("sandbox_fleet_ended_by_cause_total", "ended_by_cause",
+           "Ends whose cause is known. A cause has no series until it has occurred.", ("cause",), values=CAUSES),
+    Metric("sandbox_fleet_oom_kills_by_cause_total", "kills_by_cause",
            "Kills, by whose memory ran out, where that is known. A cause has no series until it has occurred.",
-           ("cause",)),
+           ("cause",), values=get_args(KillCause)),
     Metric("sandbox_fleet_oom_kills_total", "oom_kills", "Processes killed for lack of memory."),
-    Metric("sandbox_fleet_oom_child_kills_total", "oom_child_kills", "Those kills that the sandbox outlived."),
+    Metric("sandbox_fleet_oom_child_kills_total", "oom_child_kills",
+           "Those kills that the sandbox outlived, and those that ended a pod's helper container."),
     Metric("sandbox_fleet_cpu_usage_seconds_total", "cpu_usage", "CPU time used."),
     Metric("sandbox_fleet_cpu_throttled_seconds_total", "cpu_throttled",
            "Time waiting for quota. A shared quota's is split by CPU time, so it counts once."),
     Metric("sandbox_fleet_memory_stalled_seconds_total", "memory_stalled", "Time that sandboxes waited for memory."),
-    Metric("sandbox_fleet_allocated_cores", "allocated_cores",
+    Metric("sandbox_fleet_allocated_cores", "levels.allocated_cores",
            "The CPU limits of running sandboxes, summed. A shared one counts once."),
-    Metric("sandbox_fleet_allocated_bytes", "allocated_bytes",
+    Metric("sandbox_fleet_allocated_bytes", "levels.allocated_bytes",
            "The memory limits of running sandboxes, summed. A shared one counts once."),
+    Metric("sandbox_fleet_cpu_capacity_cores", "levels.cpu_capacity", "The CPU capacity of running sandboxes, summed."),
+    Metric("sandbox_fleet_memory_capacity_bytes", "levels.memory_capacity",
+           "Their memory capacity, or memory.high where that is less, summed."),
+    Metric("sandbox_fleet_memory_unreclaimable_bytes", "levels.memory_held", "Their unreclaimable memory, summed."),
+    Metric("sandbox_fleet_unlimited", "levels.unlimited", "Running sandboxes with no limit. Only while there are some.",
+           ("resource",), values=("cpu", "memory")),
+    Metric("sandbox_fleet_unread", "levels.unread",
+           "Running sandboxes that lack a CPU or memory reading. Only while there are some."),
+    Metric("sandbox_fleet_findings", "levels.findings",
+           "Running sandboxes that have this finding as a warning or worse. Only while there are some.", ("finding",)),
+    Metric("sandbox_fleet_last_kill_time_seconds", "last_kill_time",
+           "When its latest OOM kill was, for an hour after it, with the cause and the victim where they are known.",
+           ("cause", "process")),
+    Metric("sandbox_fleet_last_kill_peak_bytes", "last_kill_peak", "The peak memory of the sandbox of that kill."),
+    Metric("sandbox_fleet_last_kill_limit_bytes", "last_kill_limit", "The memory limit of that sandbox."),
+    Metric("sandbox_fleet_generation", "generation",
+           "Differs each time that an idle workload's counters come back from 0. Absent until some workload has gone."),
+))
+SIZING = Group("Per workload: requests and sizing", _PER_WORKLOAD, (
+    Metric("sandbox_fleet_requested_core_seconds_total", "requested_core_seconds",
+           "CPU requests times the time for which they ran. Compare it with the CPU time used."),
+    Metric("sandbox_fleet_requested_byte_seconds_total", "requested_byte_seconds", "Memory requests, likewise."),
+    Metric("sandbox_fleet_used_byte_seconds_total", "used_byte_seconds",
+           "Working sets times the time for which they were held, from the exporter's own readings."),
+    Metric("sandbox_fleet_ended_memory_need_bytes", "memory_need.value",
+           "The most memory and swap that a sandbox may have needed, of those ended in the last 5 to 10 minutes."),
+    Metric("sandbox_fleet_ended_memory_limit_bytes", "memory_limit.value", "The highest memory limit among them."),
+    Metric("sandbox_fleet_ended_memory_request_bytes", "memory_request.value", "The highest request among them."),
+    Metric("sandbox_fleet_ended_need_unknown_total", "need_unknown",
+           "Ends whose readings put no upper bound on that need. No series until there is one."),
+    Metric("sandbox_fleet_ended_by_peak_total", "memory_peak.filled",
+           "Ends by peak memory in bytes. Each is in one bucket, and an empty bucket has no series.", ("up_to",)),
+    Metric("sandbox_fleet_ended_by_peak_ratio_total", "peak_over_limit.filled", "By peak over limit, likewise.",
+           ("up_to",)),
+    Metric("sandbox_fleet_ended_by_throttling_total", "throttled_share.filled", "By throttled share, likewise.",
+           ("up_to",)),
+))
+HISTOGRAMS = Group("Per workload: histograms, only while `series.per_sandbox` is `all`", _PER_WORKLOAD, (
     Metric("sandbox_fleet_lifetime_seconds", "lifetime", "How long ended sandboxes ran.",
-           buckets=totals.LIFETIME_BUCKETS),
+           buckets=workload.LIFETIME_BUCKETS),
     Metric("sandbox_fleet_memory_peak_bytes", "memory_peak", "Peak memory of ended sandboxes, page cache included.",
-           buckets=totals.MEMORY_BUCKETS),
+           buckets=workload.MEMORY_BUCKETS),
     Metric("sandbox_fleet_memory_peak_limit_ratio", "peak_over_limit", "That peak over the memory limit.",
-           buckets=totals.PEAK_RATIO_BUCKETS),
+           buckets=workload.PEAK_RATIO_BUCKETS),
     Metric("sandbox_fleet_cpu_throttled_ratio", "throttled_share",
-           "Throttled / (used + throttled) CPU time of ended sandboxes.", buckets=totals.THROTTLED_BUCKETS),
+           "Throttled / (used + throttled) CPU time of ended sandboxes.", buckets=workload.THROTTLED_BUCKETS),
 ))
 
 # Fields of `config.Quota`. Every node reports the same value.
@@ -197,6 +238,8 @@ GROUPS = (
     READINGS,
     STATE,
     FLEET,
+    SIZING,
+    HISTOGRAMS,
     QUOTAS,
     HOST,
     Group(EXPORTER.title, (), (BUILD_INFO, *EXPORTER.metrics)),

@@ -55,12 +55,14 @@ class Fleet:
         """Readings are too many to wrap each in an event."""
         if sandbox := self._all.get(uid):
             sandbox.on_sample(sample)
+            self.totals.count_reading(sandbox)
 
     def close_second(self, uid: str, now: float) -> None:
         """Its last reading is from now, or nothing has run in it since."""
         if sandbox := self._all.get(uid):
             sandbox.on_tick(now)
             if sandbox.on_review(now) and uid in self.live and sandbox.on_findings(sandbox.findings()):
+                self.series.expose_if_notable(sandbox, now)
                 self._tell("finding", sandbox)
 
     def tick(self, now: float) -> None:
@@ -77,13 +79,13 @@ class Fleet:
             self._count(sandbox)
             if sandbox.kills and self.totals.counted(sandbox).outlived_kills > outlived:
                 self._tell("changed", sandbox)  # so that an exporter after a crash knows what has been counted
-        self.totals.add_up_limits()
+        self.totals.add_up_levels(self._now)
         self.series.expose_notable(self._now)
 
     def apply(self, event: Event) -> None:
         if isinstance(event, events.Unattributed):
             if event.kills or event.cpu_seconds > _LEAST_UNATTRIBUTED_SECONDS:
-                self.totals.add_unattributed(event.cpu_seconds, event.kills)
+                self.totals.add_unattributed(event.cpu_seconds, event.kills, self._now)
         elif sandbox := self._all.get(event.uid):
             self._apply(sandbox, event)
         elif isinstance(event, events.Appeared):
@@ -180,12 +182,14 @@ class Fleet:
         self.series.add(sandbox)
         self._tell("changed" if sandbox.is_resumed else "started", sandbox)
         if kills.total(sandbox.kills) > baseline.kills:
+            self.totals.note_kill(sandbox)
             self._tell("oom_kill", sandbox)
         self._conclude(sandbox)
 
     def _add_kills(self, sandbox: Sandbox, seen: kills.Kills) -> None:
         before = kills.total(sandbox.kills)
         if sandbox.on_kills(seen) and sandbox.uid in self.live:
+            self.totals.note_kill(sandbox)
             self._tell("oom_kill" if kills.total(seen) > before else "changed", sandbox)
             if sandbox.emptied is None and sandbox.on_findings(sandbox.findings()):
                 self._tell("finding", sandbox)
@@ -198,7 +202,7 @@ class Fleet:
             return
         record = sandbox.record()
         self._count(sandbox)
-        self.totals.end(sandbox, record)
+        self.totals.end(sandbox, record, self._now)
         self.inexact_ends += not record.usage.exact
         del self.live[sandbox.uid]
         self._nestings.pop(sandbox, None)
@@ -209,7 +213,7 @@ class Fleet:
 
     def _count(self, sandbox: Sandbox) -> None:
         nesting = self._nestings.get(sandbox) if self._nestings else None
-        self.totals.count(sandbox, nesting.own_tally(self._now) if nesting else sandbox.tally(self._now))
+        self.totals.count(sandbox, nesting.own_tally(self._now) if nesting else sandbox.tally(self._now), self._now)
 
     def _tell(self, kind: Kind, sandbox: Sandbox, *, is_last: bool = False) -> None:
         counted = None

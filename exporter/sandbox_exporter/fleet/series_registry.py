@@ -23,7 +23,7 @@ class SeriesRegistry:
         self._on_dropped = on_dropped
         self.exposed: dict[str, Sandbox] = {}  # by the id in its series
         self._caps = config.caps
-        self._wanted = config.series
+        self.wanted = config.series
         self._ordinary: dict[Sandbox, None] = {}  # live, and not notable so far
         self._by_id: dict[str, Sandbox] = {}
         self._live_exposed = 0
@@ -57,7 +57,7 @@ class SeriesRegistry:
         return identity
 
     def add(self, sandbox: Sandbox) -> None:
-        if self._wanted.per_sandbox == "all":
+        if self.wanted.per_sandbox == "all":
             self._expose(sandbox)
         else:
             self._ordinary[sandbox] = None
@@ -68,13 +68,15 @@ class SeriesRegistry:
             self.expose_if_notable(sandbox, now)
 
     def expose_if_notable(self, sandbox: Sandbox, now: float) -> None:
-        if self._wanted.per_sandbox != "notable" or sandbox not in self._ordinary:
+        if self.wanted.per_sandbox != "notable" or sandbox not in self._ordinary:
             return
         if final := sandbox.final:
             # One that has ended would have series only to say how, so its age is no reason.
             is_notable = bool(sandbox.kills) or any(finding.severity != "info" for finding in final.findings)
         else:
-            is_notable = bool(sandbox.kills) or now - sandbox.life.started >= self._wanted.notable_age
+            is_notable = (
+                bool(sandbox.kills or sandbox.warnings) or now - sandbox.life.started >= self.wanted.notable_age
+            )
         if is_notable:
             del self._ordinary[sandbox]
             self._expose(sandbox)

@@ -1,162 +1,154 @@
 """Totals by owner and workload, which include the sandboxes that no scrape saw."""
 
-from types import SimpleNamespace
-from typing import get_args
-
 from sandbox_exporter.config import Config
 from sandbox_exporter.fleet.sandbox import Sandbox
-from sandbox_exporter.model import CAUSES, REASONS, Identity, KillCause, Record, finite
+from sandbox_exporter.fleet.workload import Key, Levels, Workload
+from sandbox_exporter.model import Identity, Record, finite
 from sandbox_exporter.model.events import Tally
 
-KILL_CAUSES = get_args(KillCause)
 OTHER = "_other"
 UNATTRIBUTED = "_unattributed"
-_STALE_SECONDS = 3600  # a workload idle this long gives way to a new one at the cap
-
-# Upper bounds of the histograms' buckets.
-LIFETIME_BUCKETS = (1, 5, 15, 60, 300, 900, 3600, 14400)
-MEMORY_BUCKETS = tuple(1 << power for power in range(24, 37))
-PEAK_RATIO_BUCKETS = (0.1, 0.25, 0.5, 0.75, 0.9, 0.99)
-THROTTLED_BUCKETS = (0.01, 0.05, 0.1, 0.3, 0.5, 0.75)
 
 
-class Histogram:
-    def __init__(self, bounds: tuple[float, ...]) -> None:
-        self._bounds = bounds
-        self.cumulative = [0] * (len(bounds) + 1)
-        self.sum = 0.0
+class _Share:
+    """How much of one running sandbox is in its workload's totals."""
 
-    def observe(self, value: float | None) -> None:
-        if value is not None:
-            self.sum += value
-            for index, bound in enumerate((*self._bounds, value)):
-                self.cumulative[index] += value <= bound
+    __slots__ = ("bytes_now", "cores_until", "counted", "is_helper", "memory_until", "used_until", "workload")
 
-
-class WorkloadTotals:
-    def __init__(self, owner: str, workload: str) -> None:
-        self.owner = owner
+    def __init__(self, workload: Workload, counted: Tally, since: float, *, is_helper: bool) -> None:
         self.workload = workload
-        self.started = self.running = self.oom_kills = self.oom_child_kills = self.allocated_bytes = 0
-        self.cpu_usage = self.cpu_throttled = self.memory_stalled = self.allocated_cores = self.last_end = 0.0
-        self.ended = SimpleNamespace(**dict.fromkeys(REASONS, 0))
-        # A cause has no series until it has occurred.
-        self.ended_by_cause = SimpleNamespace(**dict.fromkeys(CAUSES))
-        self.kills_by_cause = SimpleNamespace(**dict.fromkeys(KILL_CAUSES))
-        self.lifetime = Histogram(LIFETIME_BUCKETS)
-        self.memory_peak = Histogram(MEMORY_BUCKETS)
-        self.peak_over_limit = Histogram(PEAK_RATIO_BUCKETS)
-        self.throttled_share = Histogram(THROTTLED_BUCKETS)
+        self.counted = counted
+        self.is_helper = is_helper
+        self.cores_until = self.memory_until = self.used_until = since
+        self.bytes_now: int | None = None
 
-    def add_use(self, sandbox: Sandbox, counted: Tally, now: Tally) -> Tally:
-        """Adds what a sandbox has used beyond what is `counted`, and gives what is counted then."""
-        if now == counted:
-            return counted
-        now = Tally._make(map(max, now, counted))
-        self.cpu_usage += now.cpu_seconds - counted.cpu_seconds
-        self.cpu_throttled += now.throttled_seconds - counted.throttled_seconds
-        self.memory_stalled += now.stalled_seconds - counted.stalled_seconds
-        self.oom_child_kills += now.outlived_kills - counted.outlived_kills
-        if new := now.kills - counted.kills:
-            self.oom_kills += new
-            for kill in reversed(sandbox.kills):
-                _raise(self.kills_by_cause, kill.cause, min(kill.count, new))
-                new -= min(kill.count, new)
-        return now
+    def add_memory(self, until: float) -> None:
+        if self.bytes_now is not None and until > self.used_until:
+            workload = self.workload
+            workload.used_byte_seconds = (workload.used_byte_seconds or 0) + self.bytes_now * (until - self.used_until)
+            self.used_until = until
 
-    def add_end(self, sandbox: Sandbox, record: Record) -> None:
-        self.running -= 1
-        _raise(self.ended, record.reason, 1)
-        _raise(self.ended_by_cause, record.cause, 1)
-        self.last_end = sandbox.emptied or 0
-        life, usage, limit = sandbox.life, record.usage, record.size.memory_bytes
-        peak, ran, throttled = usage.memory_peak_bytes, usage.cpu_seconds, usage.cpu_throttled_seconds
-        self.lifetime.observe(max(self.last_end - life.started, 0))
-        self.memory_peak.observe(peak)
-        self.peak_over_limit.observe(peak / limit if peak is not None and limit else None)
-        self.throttled_share.observe(
-            None if ran is None or throttled is None else throttled and throttled / (ran + throttled)
-        )
-
-
-def _raise(counters: SimpleNamespace, name: str | None, count: int) -> None:
-    if name and count:
-        setattr(counters, name, (getattr(counters, name) or 0) + count)
+    def add_requests(self, identity: Identity, until: float) -> None:
+        """A request that is learnt late still counts from the start."""
+        workload, cores, memory = self.workload, identity.cpu_request, identity.memory_request_bytes
+        if cores is not None and until > self.cores_until:
+            workload.requested_core_seconds = (workload.requested_core_seconds or 0) + cores * (
+                until - self.cores_until
+            )
+            self.cores_until = until
+        if memory is not None and until > self.memory_until:
+            seconds, self.memory_until = until - self.memory_until, until
+            workload.requested_byte_seconds = (workload.requested_byte_seconds or 0) + memory * seconds
 
 
 class Totals:
     def __init__(self, config: Config) -> None:
-        self.workloads: dict[tuple[str, str], WorkloadTotals] = {}
+        self.workloads: dict[Key, Workload] = {}
         self._config = config
-        self._running: dict[Sandbox, tuple[WorkloadTotals, Tally]] = {}  # with how much of each is in its totals
+        self._running: dict[Sandbox, _Share] = {}
         self._named = 0
+        self._generation = 0
         self._next_sweep = 0.0
 
     def add(self, sandbox: Sandbox, identity: Identity, baseline: Tally, now: float) -> None:
-        totals = self._of(identity, now)
-        totals.started += 1
-        totals.running += 1
-        self._running[sandbox] = totals, baseline
+        workload, is_helper = self._of(identity, now), identity.origin.helper
+        if is_helper:
+            workload.helpers += 1
+        else:
+            workload.started += 1
+            workload.running += 1
+        since = sandbox.latest.at if sandbox.is_baseline or sandbox.is_resumed else sandbox.life.started
+        share = self._running[sandbox] = _Share(workload, baseline, since, is_helper=is_helper)
+        share.bytes_now = sandbox.latest.memory_working_set
 
-    def count(self, sandbox: Sandbox, tally: Tally) -> None:
-        totals, counted = self._running[sandbox]
-        self._running[sandbox] = totals, totals.add_use(sandbox, counted, tally)
+    def count_reading(self, sandbox: Sandbox) -> None:
+        """A reading stands for the time before it. One from after the end would show only what was left behind."""
+        sample = sandbox.latest
+        if sample.populated != 0 and sandbox.emptied is None and (share := self._running.get(sandbox)):
+            share.bytes_now = sample.memory_working_set
+            share.add_memory(sample.at)
+
+    def count(self, sandbox: Sandbox, tally: Tally, now: float) -> None:
+        share, identity = self._running[sandbox], sandbox.identity
+        share.counted = share.workload.add_use(sandbox, share.counted, tally)
+        if identity and (identity.cpu_request or identity.memory_request_bytes):
+            share.add_requests(identity, now if sandbox.emptied is None else sandbox.emptied)
 
     def counted(self, sandbox: Sandbox) -> Tally:
-        return self._running[sandbox][1]
+        return self._running[sandbox].counted
 
-    def end(self, sandbox: Sandbox, record: Record) -> None:
-        self._running.pop(sandbox)[0].add_end(sandbox, record)
+    def note_kill(self, sandbox: Sandbox) -> None:
+        self._running[sandbox].workload.note_kill(sandbox, sandbox.record())
 
-    def add_unattributed(self, cpu_seconds: float, kills: int) -> None:
-        totals = self._get(UNATTRIBUTED, UNATTRIBUTED)
-        totals.oom_kills += kills
-        totals.cpu_usage += cpu_seconds
+    def end(self, sandbox: Sandbox, record: Record, now: float) -> None:
+        if sandbox.kills or record.reason == "OOMKilled":
+            self.note_kill(sandbox)
+        share = self._running.pop(sandbox)
+        share.add_memory(sandbox.emptied or 0)
+        share.workload.last_active = now
+        if share.is_helper:
+            share.workload.add_helper_end(record, share.counted)
+        else:
+            share.workload.add_end(sandbox, record, now)
 
-    def add_up_limits(self) -> None:
-        """A limit that several sandboxes share counts once."""
-        for totals in self.workloads.values():
-            totals.allocated_cores, totals.allocated_bytes = 0.0, 0
+    def add_unattributed(self, cpu_seconds: float, kills: int, now: float) -> None:
+        workload = self._get(Key(UNATTRIBUTED, UNATTRIBUTED), now)
+        workload.oom_kills += kills
+        workload.cpu_usage += cpu_seconds
+
+    def add_up_levels(self, now: float) -> None:
+        """A limit that several sandboxes share counts once. A helper adds only its limits and its findings."""
+        self._drop_idle(now)
+        for workload in self.workloads.values():
+            workload.levels = Levels()
         cpu_owners: set[int] = set()
         memory_owners: set[int] = set()
-        for sandbox, (totals, _) in self._running.items():
-            sample = sandbox.life.known
+        for sandbox, share in self._running.items():
+            sample, levels = sandbox.life.known, share.workload.levels
             if sample.cpu_limit_owner not in cpu_owners:
-                totals.allocated_cores += finite(sample.cpu_limit) or 0
+                levels.allocated_cores += finite(sample.cpu_limit) or 0
             if sample.memory_limit_owner not in memory_owners:
-                totals.allocated_bytes += int(finite(sample.memory_limit) or 0)
+                levels.allocated_bytes += int(finite(sample.memory_limit) or 0)
             if sample.cpu_limit_owner:
                 cpu_owners.add(sample.cpu_limit_owner)
             if sample.memory_limit_owner:
                 memory_owners.add(sample.memory_limit_owner)
-        for totals in self.workloads.values():
-            totals.allocated_cores = round(totals.allocated_cores, 6)
-
-    def _of(self, identity: Identity, now: float) -> WorkloadTotals:
-        key, cap = (identity.owner, identity.workload), self._config.caps.workloads
-        if key not in self.workloads:
-            if self._named >= cap and now >= self._next_sweep:
-                self._drop_stale(now)
-            if self._named >= cap:
-                # An owner with a quota keeps its name, so that its sums stay right.
-                return self._get(identity.owner if identity.owner in self._config.quotas else OTHER, OTHER)
-            self._named += 1
-        return self._get(*key)
+            if sandbox.emptied is None:
+                if sandbox.warnings:
+                    levels.findings.update(sandbox.warnings - {"idle"} if share.is_helper else sandbox.warnings)
+                if not share.is_helper:
+                    levels.add_reading(sample)
+        for workload in self.workloads.values():
+            workload.levels.allocated_cores = round(workload.levels.allocated_cores, 6)
 
     def over_cap(self, now: float) -> int:
         """Sandboxes running under the catch-all name; at least 1 where one has lately ended there."""
-        others = [each for each in self.workloads.values() if each.workload == OTHER]
-        return sum(each.running or int(now - each.last_end < self._config.caps.linger) for each in others)
+        others = [each for key, each in self.workloads.items() if key.workload == OTHER]
+        return sum(each.running or int(now - each.last_active < self._config.caps.linger) for each in others)
 
-    def _get(self, owner: str, workload: str) -> WorkloadTotals:
-        if (owner, workload) not in self.workloads:
-            self.workloads[owner, workload] = WorkloadTotals(owner, workload)
-        return self.workloads[owner, workload]
+    def _of(self, identity: Identity, now: float) -> Workload:
+        key, cap = Key(identity.owner, identity.workload, identity.origin.namespace), self._config.caps.workloads
+        if key not in self.workloads:
+            if self._named >= cap and now >= self._next_sweep:
+                self._drop_idle(now)
+            if self._named >= cap:
+                # An owner with a quota keeps its name, so that its sums stay right.
+                return self._get(Key(identity.owner if identity.owner in self._config.quotas else OTHER, OTHER), now)
+            self._named += 1
+        return self._get(key, now)
 
-    def _drop_stale(self, now: float) -> None:
+    def _get(self, key: Key, now: float) -> Workload:
+        if key not in self.workloads:
+            in_full = self._config.series.per_sandbox == "all"
+            self.workloads[key] = Workload(self._generation, now, lists_every_reason=in_full)
+        return self.workloads[key]
+
+    def _drop_idle(self, now: float) -> None:
+        """One that comes back counts from 0 again, and its new generation tells the rules so."""
         self._next_sweep = now + 60
-        for key, totals in list(self.workloads.items()):
-            idle = not totals.running and now - totals.last_end > _STALE_SECONDS
-            if idle and totals.workload not in (OTHER, UNATTRIBUTED):
+        for key, workload in list(self.workloads.items()):
+            workload.age(now)
+            if key.workload not in (OTHER, UNATTRIBUTED) and workload.is_idle(now, self._config.series.idle_workload):
                 del self.workloads[key]
                 self._named -= 1
+                self._generation += 1

@@ -6,10 +6,12 @@ route:
     value: sandbox|workload|owner|exporter
   - name: alertname
     matchType: =~
-    value: Sandbox(OOMKilled|ChildOOMKilled|OOMKillUnattributed|QuotaNear|Workload(OOMShareHigh|Throttled|ScaleUp|ScaleDown)|CPU(High|Throttled|ThrottledSeverely|FanOut|Starved)|Memory(High|HeadroomLow|Thrashing|Stalled|Unlimited)|PidsHigh|ForksRefused|DiskAlmostFull|HostDiskAlmostFull|Exporter(Down|Absent|Missing|Unavailable|ScrapedTooSeldom|BlindToOOM|OverCap)|Exporter(RecordsFailing|DatabaseSetAside|RecordsSetAside|HubBacklog|ContainersNotFound|NameSourceDown))
+    value: Sandbox(OOMKilled|ChildOOMKilled|OOMKillUnattributed|QuotaNear|Evicted|Workload(OOMShareHigh|Throttled|ScaleUp|ScaleDown|Idle)|CPU(High|Throttled|ThrottledSeverely|FanOut|Starved)|Memory(High|HeadroomLow|Thrashing|Stalled|Unlimited)|PidsHigh|ForksRefused|DiskAlmostFull|Host(OOMKills|MemoryLow|DiskAlmostFull)|Exporter(Down|Absent|Missing|Unavailable|ScrapedTooSeldom|BlindToOOM|OverCap)|Exporter(RecordsFailing|DatabaseSetAside|RecordsSetAside|HubBacklog|ContainersNotFound|NameSourceDown))
   receiver: webhook
   groupBy:
   - alertname
+  - cluster
+  - namespace
   - owner
   - workload
   groupWait: 5s
@@ -27,6 +29,11 @@ route:
       value: critical
     receiver: pager
   - matchers:
+    - name: alertname
+      matchType: '='
+      value: SandboxEvicted
+    groupWait: 30s
+  - matchers:
     - name: scope
       matchType: '='
       value: workload
@@ -37,6 +44,8 @@ route:
       value: info
     groupBy:
     - severity
+    - cluster
+    - namespace
     - owner
     - workload
     groupWait: 20s
@@ -58,6 +67,8 @@ inhibitRules:
     matchType: =~
     value: workload|sandbox
   equal:
+  - cluster
+  - namespace
   - owner
   - workload
 - sourceMatch:
@@ -75,6 +86,8 @@ inhibitRules:
     matchType: =~
     value: workload|sandbox
   equal:
+  - cluster
+  - namespace
   - owner
   - workload
 - sourceMatch:
@@ -92,6 +105,8 @@ inhibitRules:
     matchType: '='
     value: sandbox
   equal:
+  - cluster
+  - namespace
   - owner
   - workload
 - sourceMatch:
@@ -109,6 +124,7 @@ inhibitRules:
     matchType: '='
     value: sandbox
   equal:
+  - cluster
   - instance
   - owner
   - workload
@@ -128,6 +144,7 @@ inhibitRules:
     matchType: '='
     value: sandbox
   equal:
+  - cluster
   - instance
   - owner
   - workload
@@ -147,6 +164,7 @@ inhibitRules:
     matchType: '='
     value: sandbox
   equal:
+  - cluster
   - instance
   - owner
   - workload
