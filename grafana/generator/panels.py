@@ -11,6 +11,8 @@ from grafana.generator.sdk import bargauge, common, model, prometheus, stat, tab
 # Grafana does not always escape a double quote when it puts a variable into a query, so a name that has one is
 # shown, but never becomes a variable's value. This is a PromQL string.
 SAFE_NAME = r'''"([^\"\\n]+)"'''
+# It also decodes a link again after encoding it, so a name that would then add to the address gets no link.
+_LINKABLE_NAME = r'''"([^\"\\n\\\\&#%+]+)"'''
 _REASON_COLOURS = {"OOMKilled": "red", "Exited": "green", "Timeout": "orange", "Failed": "purple", "Lost": "yellow"}
 
 
@@ -163,7 +165,7 @@ def _table(panel: spec.Table, built: model.Panel, fields: model.FieldConfig) -> 
         # Or a name made of digits would be shown as a number with the panel's unit.
         _override(built, "byName", key, {"unit": "string", "noValue": "-", **_link(panel, key)})
     if panel.link:
-        _override(built, "byName", "link", {"custom.hidden": True, "unit": "string"})
+        _override(built, "byName", "link", {"custom.hidden": True, "unit": "string", "noValue": ""})
 
 
 def _cells(panel: spec.Table, index: int) -> str:
@@ -175,7 +177,7 @@ def _cells(panel: spec.Table, index: int) -> str:
     if index:
         expr = f"({expr}) and on ({keys}) ({first})"
     expr = f"max by ({keys}) ({expr})"
-    return f'label_replace({expr}, "link", "$1", "{panel.link[0]}", {SAFE_NAME})' if panel.link else expr
+    return f'label_replace({expr}, "link", "$1", "{panel.link[0]}", {_LINKABLE_NAME})' if panel.link else expr
 
 
 def _link(panel: spec.Table, key: str) -> dict[str, object]:

@@ -30,6 +30,9 @@ KNOWN = {*OTHERS, *(rule.name for rule in RECORDINGS)} | {
     for metric in group.metrics
     for suffix in (("_bucket", "_sum", "_count") if metric.buckets else ("",))
 }
+PER_SANDBOX = {metric.name for group in table.GROUPS if "sandbox" in group.labels for metric in group.metrics} | {
+    name for name in KNOWN if name.startswith("sandbox:")
+}
 
 
 def nodes(expr, kind):

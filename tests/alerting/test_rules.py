@@ -92,3 +92,16 @@ def test_the_shipped_waits_between_a_kill_and_its_notification_leave_five_of_thi
 @pytest.mark.parametrize("rule", promql.ALERTS + promql.RECORDINGS, ids=lambda rule: rule.name)
 def test_no_rule_mixes_clusters(rule):
     assert all("cluster" in labels for labels in re.findall(r"\b(?:by|on) \(([^)]*)\)", rule.expr))
+
+
+def test_only_the_rules_about_one_sandbox_read_its_series():
+    readers = [rule for rule in promql.ALERTS + promql.RECORDINGS if promql.names(rule.expr) & promql.PER_SANDBOX]
+    assert readers
+    assert all(rule.name.startswith("sandbox:") or rule.scope == "sandbox" for rule in readers)
+
+
+@pytest.mark.parametrize("page", ["alerts", "autoscaling", "dashboards", "from-cadvisor", "runbooks"])
+def test_the_docs_name_only_metrics_that_exist(page):
+    named = re.findall(r"[`( ']((?:\w+:)?sandbox_[\w:]*[a-z])[`\[{ ']", (ROOT / f"docs/{page}.md").read_text())
+    assert named
+    assert set(named) <= promql.KNOWN

@@ -1,13 +1,12 @@
 """Ten exporters of 500 sandboxes each in one real Prometheus: are the sums right, and what do the rules cost?
 
-One sandbox in twenty is throttled, and so has four alerts. Sandboxes end all the time, some by OOM kill. The rules that
-look an hour back find an hour of data.
+One sandbox in twenty is throttled, and so has four alerts. Sandboxes end all the time, some by OOM kill.
+`bench_cluster` has the cost with hours of data.
 """
 
 import contextlib
 import signal
 import statistics
-import subprocess
 import tempfile
 import time
 from collections import defaultdict
@@ -21,7 +20,6 @@ from tests.grafana.viewer import DASHBOARDS, Viewer
 from tests.support import tree as files
 from tests.support.exporter import Exporter
 from tests.support.tree import MIB, Tree
-from tools.programs import locate
 from tools.servers import Prometheus
 from tools.waiting import eventually
 
@@ -34,21 +32,6 @@ LIMITS = {"cpu.max": "100000 100000", "memory.max": 1000 * MIB, "pids.max": 100}
 
 def path_of(node, number):
     return f"w{number % WORKLOADS}/n{node}-{number}"
-
-
-def backfill(folder):
-    """An hour of the counting rules' own notes, as an earlier run of each exporter would have left them."""
-    now = int(time.time())
-    notes = [(series.NEW_ENDS, 6, 5), (series.NEW_KILLS, 1, 5), (series.NEW_CHILD_KILLS, 1, 5)]
-    notes += [(series.NEW_PEAKS, 14, 30), (series.NEW_PEAK_RATIOS, 7, 30), (series.NEW_THROTTLED_RATIOS, 7, 30)]
-    with open(folder / "history", "w") as history:
-        for name, each, step in notes:
-            for number in range(NODES * WORKLOADS * each):
-                labelled = f'{name.replace(":new", ":noted")}{{run="{number}"}}'
-                history.writelines(f"{labelled} 1 {at}\n" for at in range(now - 3600, now - 1, step))
-        history.write("# EOF\n")
-    command = [locate("promtool"), "tsdb", "create-blocks-from", "openmetrics", folder / "history", folder / "data"]
-    subprocess.run(command, check=True, capture_output=True)
 
 
 def play_round(trees, exporters, elapsed, number):
@@ -70,10 +53,10 @@ def check_sums(prometheus, rounds):
         f'{series.QUOTA_USED}{{resource="cpu"}}': TOTAL,
         f'{series.QUOTA_USED}{{resource="memory"}}': TOTAL * 1000 * MIB,
         f'{series.QUOTA}{{resource="sandboxes"}}': 2 * TOTAL,
-        f"sum({series.NODE_MEMORY_HELD})": TOTAL * 100 * MIB,
+        "sum(sandbox_fleet_memory_unreclaimable_bytes)": TOTAL * 100 * MIB,
         f"sum(sum_over_time({series.NEW_ENDS}[1h]))": 3 * NODES * rounds,
         f'sum(sum_over_time({series.NEW_ENDS}{{reason="OOMKilled"}}[1h]))': NODES * rounds,
-        f'sum(sum_over_time({series.NEW_PEAKS}{{le="+Inf"}}[1h]))': 3 * NODES * rounds,
+        f"sum(sum_over_time({series.NEW_PEAKS}[1h]))": 3 * NODES * rounds,
     }
     for query, value in expected.items():
         eventually(lambda query=query, value=value: prometheus.value(query) == value, 90, interval=1)
@@ -127,7 +110,6 @@ def main():
         exporters = [
             running.enter_context(Exporter("--path.cgroupfs", tree.root, *flags, prefix=("nice",))) for tree in trees
         ]
-        backfill(folder)
         prometheus = running.enter_context(Prometheus(folder, [f"127.0.0.1:{each.port}" for each in exporters]))
         eventually(lambda: prometheus.value(f"count({series.EXPORTER_RUN})") == NODES, 120, interval=1)
 

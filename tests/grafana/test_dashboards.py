@@ -148,5 +148,16 @@ def test_only_the_dashboard_of_one_sandbox_lists_sandboxes_and_only_those_that_w
     if "sandbox" in variables:
         assert variables["sandbox"]["type"] == "textbox"
         query = interpolate(variable_query(variables["id"])[0], sandbox="typed")
-        assert ['="typed"' in str(each) for each in promql.selectors(query)] == [True, True]
+        assert {'="typed"' in str(each) for each in promql.selectors(query)} == {True}
     assert ("sandbox" in variables) == (dashboard["uid"] == "sandbox-one")
+
+
+def test_only_the_lists_of_sandboxes_need_their_series():
+    readers = {
+        panel["title"]
+        for uid, dashboard in DASHBOARDS.items()
+        for panel in dashboard["panels"]
+        for target in panel["targets"]
+        if uid != "sandbox-one" and promql.names(interpolate(target["expr"])) & promql.PER_SANDBOX
+    }
+    assert readers == {"Nearest to an OOM kill", "Most throttled", "The last 50 OOM-killed sandboxes"}

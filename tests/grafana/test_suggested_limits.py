@@ -35,3 +35,23 @@ def test_the_suggestion_claims_no_more_than_the_runs_show(runs, levels, killed_b
     expr = interpolate(Viewer(None, "sandbox-sizing").panel("Suggested memory limits")["targets"][-1]["expr"])
     checks = equals(60, f"({expr}) / {MIB}", suggested and 100 * suggested)
     replay(scraped(node, play, 60, step=30), checks, scrape=30, end=60, groups=None)
+
+
+def test_what_is_reserved_and_never_used():
+    """Ten pods at a time each ask for 2 cores and 800 MiB, and use 0.5 and 200."""
+    node = Node(Config(series=Series(per_sandbox="none")))
+
+    def play(at):
+        for number in range(10):
+            if at:
+                node.end(f"{at - 20}-{number}")
+            node.start(f"{at}-{number}", levels=holding(200), cpu_request=2, memory_request_bytes=800 * MIB)
+
+    targets = Viewer(None, "sandbox-sizing").panel("Reserved and never used")["targets"]
+    expected = (8000 * MIB, 6000 * MIB, 6000 * MIB, 20, 15, 13.75)
+    checks = [
+        check
+        for target, value in zip(targets, expected, strict=True)
+        for check in equals(660, interpolate(target["expr"]).replace("[600s]", "[630s]"), 100 * value)
+    ]
+    replay(scraped(node, play, 660, step=20), checks, scrape=20, evaluation=20, end=660, groups=None)

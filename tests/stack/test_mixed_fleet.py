@@ -13,6 +13,7 @@ import yaml
 from pytest import approx
 
 from tests.deploy.shipped import output
+from tests.grafana.tables import drawn
 from tests.grafana.viewer import DASHBOARDS, Viewer
 from tests.stack.mixed_fleet import HOSTILE, ODD, STORM, TOKEN, MixedFleet
 from tests.support import docs
@@ -41,6 +42,7 @@ def fleet(tmp_path_factory):
             fleet.until(f'ALERTS{{alertname="{name}", alertstate="firing"}}')
         fleet.until("instance_workload:sandbox_scale:factor < 1")
         fleet.until('absent(ALERTS{workload="burst"})')
+        fleet.until('absent(sandbox_fleet_findings{workload="burst"})')
         yield fleet
 
 
@@ -121,7 +123,7 @@ def test_every_panel_variable_and_mark_has_data(fleet, uid):
 def test_the_fleet_dashboard(fleet):
     viewer = Viewer(fleet.prometheus, "sandbox-fleet")
     titles = ("OOM-killed sandboxes", "OOM-killed children", "Sandboxes in trouble", "Running")
-    assert [viewer.stat(title) for title in titles] == [STORM + 1, 1, 2, 6]
+    assert [viewer.stat(title) for title in titles] == [STORM + 1, 1, 3, 6]  # an old kill is a warning too
     workloads = by("workload", viewer.table("Workloads"))
     assert (workloads["storm"]["Sandboxes killed"], workloads["idle"]["Processes killed"]) == (STORM, 0)
     assert (workloads["swe"]["CPU"], workloads["swe"]["Throttled"]) == approx((0.9, 1 / 2.8), rel=0.1)
@@ -163,6 +165,41 @@ def test_the_scaling_dashboard(fleet):
     quotas = {row["resource"]: (row["Used"], row["Quota"]) for row in viewer.table("Quotas")}
     assert quotas == {"sandboxes": (6, 6), "cpu": (6, 12), "memory": (6000 / 1024, 100)}
     assert viewer.stat("Owners near a quota") == 1
+
+
+@pytest.mark.slow
+def test_grafanas_own_code_makes_one_table_of_each_with_its_titles_units_and_links(fleet, tmp_path):
+    tables = {}
+    for uid in DASHBOARDS:
+        for title, frames in drawn(Viewer(fleet.prometheus, uid, sandbox="hot"), tmp_path).items():
+            filled = [frame for frame in frames if frame]
+            assert len(filled) == 1 or title in ("Reserved and never used", "Nodes in trouble now"), title
+            tables[title] = {column["title"]: column for frame in filled for column in frame}
+            assert not [name for name in tables[title] if name.startswith(("Value", "Time", "link"))], title
+
+    def row(title, key, name):
+        index = tables[title][key]["cells"].index(name)
+        shown = {column: content["cells"][index] for column, content in tables[title].items()}
+        return shown, [link.rpartition("&")[2] for link in tables[title][key]["links"][index : index + 1]]
+
+    sizing = {
+        "owner": "default",
+        "workload": "storm",
+        "OOM share": "100%",
+        "Ended": "200",
+        "Killed at its limit": "200",
+    }
+    shown, links = row("Suggested memory limits", "workload", "storm")
+    assert (dict(list(shown.items())[:5]), links) == (sizing, ["var-workload=storm"])
+    assert (shown["Limit"], shown["Suggested limit"]) == ("1000 MiB", "1.95 GiB")
+    assert row("Suggested memory limits", "workload", HOSTILE)[1] == ["var-workload="]
+    assert row("Nearest to an OOM kill", "sandbox", "full") == (
+        {"sandbox": "full", "workload": "swe", "node": fleet.addresses[1], "Memory": "95%"},
+        ["var-sandbox=full"],
+    )
+    assert row("Workloads, most kills first", "workload", "cache")[0]["Memory"] == "10%"
+    assert row("Quotas, fullest first", "resource", "cpu")[0]["Share"] == "50%"
+    assert list(tables["Kills and evictions by node and cause"]) == ["node", "cause", "Ended"]
 
 
 def test_both_autoscalers_get_one_value_or_none(fleet):

@@ -23,8 +23,7 @@ kills, limits and requests to its workload, but no start or end, and nothing to 
 
 def _row(metric: Metric) -> str:
     name = metric.name + (f"{{{','.join(metric.labels)}}}" if metric.labels else "")
-    listed = metric.field if isinstance(metric.field, dict) else metric.values
-    values = f" Values: {', '.join(f'`{each}`' for each in listed)}." if listed else ""
+    values = f" Values: {', '.join(f'`{each}`' for each in metric.field)}." if isinstance(metric.field, dict) else ""
     return f"| `{name}` | {metric.kind}{', lingers' if metric.lingers else ''} | {metric.help}{values} |"
 
 

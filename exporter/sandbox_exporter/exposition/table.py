@@ -1,11 +1,11 @@
 """The one table of metrics. It drives `/metrics` and the reference page, and tests hold rules and dashboards to it."""
 
-from typing import Literal, get_args
+from typing import Literal
 
 from msgspec import Struct
 
 from sandbox_exporter.fleet import workload
-from sandbox_exporter.model import CAUSES, REASONS, KillCause
+from sandbox_exporter.model import CAUSES, REASONS
 
 
 class Metric(Struct, frozen=True):
@@ -16,7 +16,6 @@ class Metric(Struct, frozen=True):
     labels: tuple[str, ...] = ()  # beyond those of its group
     lingers: bool = False  # a gauge that stays after the sandbox's end, as every counter does
     buckets: tuple[float, ...] = ()
-    values: tuple[str, ...] = ()  # of its label, for the reference
 
     @property
     def kind(self) -> Literal["counter", "gauge", "histogram"]:
@@ -101,14 +100,15 @@ ENDED = Metric("sandbox_ended", "", "1 once it has ended. It has a `cause` where
 FLEET = Group("Per workload, with the sandboxes that no scrape saw", _PER_WORKLOAD, (
     Metric("sandbox_fleet_running", "running", "Sandboxes running now."),
     Metric("sandbox_fleet_started_total", "started", "Sandboxes seen to run, those found at start-up included."),
-    Metric("sandbox_fleet_ended_total", "ended",
+    Metric("sandbox_fleet_ended_total", {reason: f"ended.{reason}" for reason in REASONS},
            "Sandboxes that ended. Unless `series.per_sandbox` is `all`, only `OOMKilled` has a series while it is 0.",
-           ("reason",), values=REASONS),
-    Metric("sandbox_fleet_ended_by_cause_total", "ended_by_cause",
-           "Ends whose cause is known. A cause has no series until it has occurred.", ("cause",), values=CAUSES),
-    Metric("sandbox_fleet_oom_kills_by_cause_total", "kills_by_cause",
+           ("reason",)),
+    Metric("sandbox_fleet_ended_by_cause_total", {cause: f"ended_by_cause.{cause}" for cause in CAUSES},
+           "Ends whose cause is known. A cause has no series until it has occurred.", ("cause",)),
+    Metric("sandbox_fleet_oom_kills_by_cause_total",
+           {cause: f"kills_by_cause.{cause}" for cause in workload.KILL_CAUSES},
            "Kills, by whose memory ran out, where that is known. A cause has no series until it has occurred.",
-           ("cause",), values=get_args(KillCause)),
+           ("cause",)),
     Metric("sandbox_fleet_oom_kills_total", "oom_kills", "Processes killed for lack of memory."),
     Metric("sandbox_fleet_oom_child_kills_total", "oom_child_kills",
            "Those kills that the sandbox outlived, and those that ended a pod's helper container."),
@@ -124,8 +124,8 @@ FLEET = Group("Per workload, with the sandboxes that no scrape saw", _PER_WORKLO
     Metric("sandbox_fleet_memory_capacity_bytes", "levels.memory_capacity",
            "Their memory capacity, or memory.high where that is less, summed."),
     Metric("sandbox_fleet_memory_unreclaimable_bytes", "levels.memory_held", "Their unreclaimable memory, summed."),
-    Metric("sandbox_fleet_unlimited", "levels.unlimited", "Running sandboxes with no limit. Only while there are some.",
-           ("resource",), values=("cpu", "memory")),
+    Metric("sandbox_fleet_unlimited", "levels.unlimited",
+           "Running sandboxes with no limit on `cpu` or on `memory`. Only while there are some.", ("resource",)),
     Metric("sandbox_fleet_unread", "levels.unread",
            "Running sandboxes that lack a CPU or memory reading. Only while there are some."),
     Metric("sandbox_fleet_findings", "levels.findings",

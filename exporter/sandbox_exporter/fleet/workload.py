@@ -4,10 +4,11 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from itertools import accumulate
-from typing import NamedTuple
+from types import SimpleNamespace
+from typing import NamedTuple, get_args
 
 from sandbox_exporter.fleet.sandbox import Sandbox
-from sandbox_exporter.model import REASONS, UNLIMITED, Record, Sample
+from sandbox_exporter.model import CAUSES, REASONS, UNLIMITED, KillCause, Record, Sample
 from sandbox_exporter.model.events import Tally
 
 # Upper bounds of the histograms' buckets.
@@ -16,7 +17,8 @@ MEMORY_BUCKETS = tuple(1 << power for power in range(24, 37))
 PEAK_RATIO_BUCKETS = (0.1, 0.25, 0.5, 0.75, 0.9, 0.99)
 THROTTLED_BUCKETS = (0.01, 0.05, 0.1, 0.3, 0.5, 0.75)
 
-KILL_KEPT_SECONDS = 3600  # the rules make up for this long a gap in the scrapes, if the counts are still there
+KILL_CAUSES = get_args(KillCause)
+_KILL_KEPT_SECONDS = 3600  # the rules make up for this long a gap in the scrapes, if the counts are still there
 _HIGHEST_KEPT_SECONDS = 300
 _NO_LIMIT = (None, UNLIMITED)
 
@@ -101,9 +103,10 @@ class Workload:
         self.requested_core_seconds: float | None = None
         self.requested_byte_seconds: float | None = None
         self.used_byte_seconds: float | None = None
-        self.ended: Counter[str] = Counter(dict.fromkeys(REASONS if lists_every_reason else ("OOMKilled",), 0))
-        self.ended_by_cause: Counter[str] = Counter()
-        self.kills_by_cause: Counter[str] = Counter()
+        # A count that is None has no series.
+        self.ended = SimpleNamespace(**dict.fromkeys(REASONS, 0 if lists_every_reason else None) | {"OOMKilled": 0})
+        self.ended_by_cause = SimpleNamespace(**dict.fromkeys(CAUSES))
+        self.kills_by_cause = SimpleNamespace(**dict.fromkeys(KILL_CAUSES))
         self.need_unknown: int | None = None
         self.lifetime = Histogram(LIFETIME_BUCKETS)
         self.memory_peak = Histogram(MEMORY_BUCKETS)
@@ -129,17 +132,14 @@ class Workload:
         if new := now.kills - counted.kills:
             self.oom_kills += new
             for kill in reversed(sandbox.kills):
-                count = min(kill.count, new)
-                new -= count
-                if kill.cause and count:
-                    self.kills_by_cause[kill.cause] += count
+                _raise(self.kills_by_cause, kill.cause, min(kill.count, new))
+                new -= min(kill.count, new)
         return now
 
     def add_end(self, sandbox: Sandbox, record: Record, now: float) -> None:
         self.running -= 1
-        self.ended[record.reason or ""] += 1
-        if record.cause:
-            self.ended_by_cause[record.cause] += 1
+        _raise(self.ended, record.reason, 1)
+        _raise(self.ended_by_cause, record.cause, 1)
         usage, limit = record.usage, record.size.memory_bytes
         peak, ran, throttled = usage.memory_peak_bytes, usage.cpu_seconds, usage.cpu_throttled_seconds
         self.lifetime.observe(max((sandbox.emptied or 0) - sandbox.life.started, 0))
@@ -174,8 +174,13 @@ class Workload:
     def age(self, now: float) -> None:
         for highest in (self.memory_need, self.memory_limit, self.memory_request):
             highest.observe(None, now)
-        if now - self._killed_at > KILL_KEPT_SECONDS:
+        if now - self._killed_at > _KILL_KEPT_SECONDS:
             self.last_kill_time, self.last_kill_peak, self.last_kill_limit = {}, None, None
 
     def is_idle(self, now: float, seconds: float) -> bool:
         return not (self.running or self.helpers or self.last_kill_time) and now - self.last_active >= seconds
+
+
+def _raise(counters: SimpleNamespace, name: str | None, count: int) -> None:
+    if name and count:
+        setattr(counters, name, (getattr(counters, name) or 0) + count)
