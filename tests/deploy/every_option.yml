@@ -38,6 +38,7 @@ podMonitor:
   sampleLimit: 2000000
 prometheusRule:
   disabled: {SandboxCPUHigh: true, SandboxOOMKilled: false}
+  autoscalingAlerts: true
   additionalRuleLabels: {team: platform}
   additionalRuleAnnotations: {channel: sandboxes}
 alertmanagerConfig:

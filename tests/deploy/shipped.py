@@ -5,6 +5,7 @@ import subprocess
 
 import yaml
 
+from tests.support.exporter import cli
 from tools import ROOT
 from tools.programs import program
 
@@ -32,6 +33,12 @@ def documents(text):
 
 def chart(*flags):
     return documents(helm("template", "sandbox-exporter", CHART, "--namespace=monitoring", *flags))
+
+
+def rules_for_kubernetes(*flags):
+    """The `spec` that the `rules` command writes, which the chart's must equal."""
+    (written,) = documents(cli("rules", "--format=prometheusrule", "--namespace=monitoring", *flags).stdout)
+    return written["spec"]
 
 
 def sidecar():

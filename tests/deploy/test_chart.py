@@ -3,11 +3,10 @@
 import json
 
 import pytest
-import yaml
 
 from sandbox_exporter import __version__
 from tests.deploy import shipped
-from tests.deploy.shipped import CHART, OPERATOR, chart, helm, only
+from tests.deploy.shipped import CHART, OPERATOR, chart, helm, only, rules_for_kubernetes
 from tests.support.exporter import cli
 from tools import ROOT
 
@@ -26,9 +25,8 @@ def test_every_file_names_this_version_of_the_image():
 
 def test_a_packaged_chart_carries_the_shipped_rules_and_dashboards(tmp_path):
     helm("package", CHART, "--destination", tmp_path)
-    objects = shipped.documents(helm("template", next(tmp_path.glob("*.tgz")), OPERATOR))
-    files = [yaml.safe_load((ROOT / f"alerts/{kind}.rules.yml").read_text()) for kind in ("recording", "alerting")]
-    assert only("PrometheusRule", objects)["spec"]["groups"] == [group for file in files for group in file["groups"]]
+    objects = shipped.documents(helm("template", next(tmp_path.glob("*.tgz")), OPERATOR, "-nmonitoring"))
+    assert only("PrometheusRule", objects)["spec"] == rules_for_kubernetes()
     labelled = [each for each in objects if each["metadata"]["labels"].get("grafana_dashboard") == "1"]
     assert {name: json.loads(text) for each in labelled for name, text in each["data"].items()} == {
         path.name: json.loads(path.read_text()) for path in (ROOT / "grafana/dashboards").glob("*.json")
@@ -49,7 +47,7 @@ def test_own_thresholds_need_rules_that_follow_them(tmp_path):
     rules = cli("rules", "--config.file", tmp_path / "config.yml").stdout
     (tmp_path / "rules.yml").write_text(rules)
     objects = chart(*own, f"--set-file=prometheusRule.rules={tmp_path}/rules.yml")
-    assert only("PrometheusRule", objects)["spec"] == yaml.safe_load(rules)
+    assert only("PrometheusRule", objects)["spec"] == rules_for_kubernetes("--config.file", tmp_path / "config.yml")
     assert only("ConfigMap", objects, "sandbox-exporter")["data"]["config.yml"].startswith(
         "thresholds:\n  cpu_high_pct: 61\n"
     )

@@ -8,7 +8,6 @@ import pytest
 
 from tests.deploy import shipped
 from tests.deploy.shipped import OPERATOR, chart, only
-from tests.support.exporter import cli
 from tools.programs import program
 
 
@@ -51,7 +50,7 @@ def test_the_monitor_takes_its_values_and_still_sets_the_node(objects):
 
 
 def test_one_alert_is_left_out_and_the_others_gain_labels(objects, tmp_path):
-    plain, changed = rules(chart(OPERATOR)), rules(objects)
+    plain, changed = rules(chart(OPERATOR, "--set=prometheusRule.autoscalingAlerts=true")), rules(objects)
     assert [rule["expr"] for rule in changed] == [r["expr"] for r in plain if r.get("alert") != "SandboxCPUHigh"]
     assert len(changed) < len(plain)
     # A label on a recording rule would break the rules that join it to scraped series.
@@ -66,8 +65,13 @@ def test_one_alert_is_left_out_and_the_others_gain_labels(objects, tmp_path):
 def test_links_are_those_that_the_rules_command_would_write():
     urls = {name: f"https://{name}.example/path" for name in ("runbook", "grafana", "hub")}
     rendered = chart(OPERATOR, *(f"--set=prometheusRule.{name}Url={url}" for name, url in urls.items()))
-    written = cli("rules", *(f"--{name}-url={url}" for name, url in urls.items())).stdout
-    assert [only("PrometheusRule", rendered)["spec"]] == shipped.documents(written)
+    written = shipped.rules_for_kubernetes(*(f"--{name}-url={url}" for name, url in urls.items()))
+    assert only("PrometheusRule", rendered)["spec"] == written
+
+
+def test_commands_in_alerts_find_pods_of_another_name(objects):
+    commands = " ".join(rule["annotations"]["command"] for rule in rules(objects) if "alert" in rule)
+    assert set(re.findall(r"app.kubernetes.io/name=(\S+)", commands)) == {"other"}
 
 
 def test_the_kernel_log_adds_one_capability_and_nothing_else():

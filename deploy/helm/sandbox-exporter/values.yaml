@@ -202,6 +202,8 @@ prometheusRule:
   additionalLabels: {}
   # Alerts to leave out, as in {SandboxCPUHigh: true}.
   disabled: {}
+  # The alerts of severity `none`, which advise autoscalers. kube-prometheus-stack's own routes would notify of them.
+  autoscalingAlerts: false
   # For every alert.
   additionalRuleLabels: {}
   additionalRuleAnnotations: {}

@@ -34,10 +34,10 @@ tlsConfig:
 {{- end }}
 {{- end }}
 
-{{/* A rule file with the user's addresses in its links. Takes (list $ TEXT). */}}
+{{/* A rule file with the user's addresses and names in its links and commands. Takes (list $ TEXT). */}}
 {{- define "sandbox-exporter.withLinks" -}}
 {{- $settings := (first .).Values.prometheusRule }}
-{{- $text := last . }}
+{{- $text := last . | replace "app.kubernetes.io/name=sandbox-exporter" (print "app.kubernetes.io/name=" (include "sandbox-exporter.app" (first .))) }}
 {{- with $settings.runbookUrl }}{{ $text = replace "runbook: docs/runbooks.md" (print "runbook_url: " .) $text }}{{ end }}
 {{- with $settings.grafanaUrl }}{{ $text = replace "http://localhost:3000" (trimSuffix "/" .) $text }}{{ end }}
 {{- with include "sandbox-exporter.hub.link" (first .) }}{{ $text = replace "http://localhost:44774" . $text }}{{ end }}

@@ -7,6 +7,8 @@
 {{- with $settings.rules }}{{ $files = list . }}{{ end }}
 {{- $disabled := $settings.disabled | default dict }}
 {{- $alerts := list }}
+{{- /* Alertmanager routes by namespace, so an alert about a node gets the exporter's. */}}
+{{- $namespace := dict "namespace" (printf "{{ or $labels.namespace %q }}" (include "sandbox-exporter.namespace" .)) }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -21,10 +23,11 @@ spec:
     {{- range $rule := $group.rules }}
       {{- if $rule.alert }}
         {{- $alerts = append $alerts $rule.alert }}
-        {{- $_ := include "sandbox-exporter.textMap" (list $rule.labels $settings.additionalRuleLabels) | fromJson | set $rule "labels" }}
+        {{- $_ := include "sandbox-exporter.textMap" (list $namespace $rule.labels $settings.additionalRuleLabels) | fromJson | set $rule "labels" }}
         {{- $_ := include "sandbox-exporter.textMap" (list $rule.annotations $settings.additionalRuleAnnotations) | fromJson | set $rule "annotations" }}
       {{- end }}
-      {{- if not (get $disabled ($rule.alert | default "")) }}{{ $rules = append $rules $rule }}{{ end }}
+      {{- $unwanted := and (eq (dig "labels" "severity" "" $rule) "none") (not $settings.autoscalingAlerts) }}
+      {{- if not (or $unwanted (get $disabled ($rule.alert | default ""))) }}{{ $rules = append $rules $rule }}{{ end }}
     {{- end }}
     {{- if $rules }}
     {{- set $group "rules" $rules | list | toYaml | nindent 4 }}
