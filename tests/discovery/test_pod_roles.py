@@ -6,7 +6,7 @@ import pytest
 from sandbox_exporter.runtimes import pod_requests
 from sandbox_exporter.runtimes.pod_api import Spec
 from tests.discovery.node import Node, ids
-from tests.discovery.played_kubelet import status
+from tests.discovery.played_kubelet import status, terminated
 from tests.support.tree import MIB
 from tools.waiting import eventually
 
@@ -43,6 +43,7 @@ def test_one_container_stands_for_the_pod_and_each_has_its_own_requests(k8s):
             "meshed.agent": (False, None, None),
             "whole.work": (False, 0.5, 1536 * MIB + 56_000_000),
         }
+        assert exporter.scrape().total("sandbox_fleet_running") == 3
         classes = [exporter.record(name)["source"]["qos"] for name in ("trio.proxy", "meshed.agent")]
         assert classes == ["Burstable", "BestEffort"]
     with k8s.serve("--selector=team=trio", "--container=logs", "--container=proxy") as exporter:
@@ -50,6 +51,21 @@ def test_one_container_stands_for_the_pod_and_each_has_its_own_requests(k8s):
             "trio.proxy": False,
             "trio.logs": True,
         }
+
+
+def test_a_pod_is_one_end_in_the_counts_whatever_its_helpers_do(k8s):
+    containers = ("main", "proxy", "logs")
+    pods = [k8s.run(f"agent-{number}", containers, labels={"team": "share", "app": "agent"}) for number in range(8)]
+    with k8s.serve("--selector=team=share") as exporter:
+        assert exporter.scrape().total("sandbox_fleet_running") == 8
+        k8s.node.tree.oom(pods[0].cgroup("main"))
+        for pod in pods:
+            for container in containers:
+                k8s.node.tree.end(pod.cgroup(container))
+            k8s.report(pod, *(status(pod, each, terminated(pod, each, 0)) for each in containers), phase="Succeeded")
+        eventually(lambda: len(exporter.records("phase=terminated")) == 24)
+        ended = exporter.scrape().series("sandbox_fleet_ended_total", workload="agent")
+        assert {labels["reason"]: value for labels, value in ended if value} == {"Exited": 7, "OOMKilled": 1}
 
 
 def asking(cpu, **fields):
