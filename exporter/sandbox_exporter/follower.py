@@ -62,12 +62,11 @@ class Follower:
         self.fleet.sample(self.uid, sample)
         if sample.oom_kills != self._kernel_kills or self._checked:
             self._look_at_kills(previous, sample)
-        elif self.inspector and self.inspector.is_due(sample):
-            self.on_moved(previous, sample)
 
-    def on_moved(self, previous: Sample, sample: Sample) -> None:
-        """Its memory, CPU time or number of tasks has moved since its processes were read."""
-        self.look_at_processes(is_asked=False)
+    def review_processes(self) -> None:
+        """Reads them if its memory, CPU time or number of tasks has moved since they were last read."""
+        if self.inspector and not self._checked and self.inspector.is_due(self.latest):
+            self.look_at_processes(is_asked=False)
 
     def look_at_processes(self, *, is_asked: bool = True) -> None:
         if (
@@ -157,6 +156,7 @@ class SoleFollower(Follower):
 
     def observe(self, sample: Sample) -> None:
         super().observe(sample)
+        self.review_processes()
         if sample.at - self._second_began >= 1:
             self._second_began = sample.at
             self.fleet.close_second(self.uid, sample.at)

@@ -22,8 +22,8 @@ from sandbox_exporter.sources.program_names import GVISOR
 from sandbox_exporter.units import MIB
 
 MOST_READ = 300  # processes in one list: the leading ones, the newest, and the others in turn
-_LEAST_MEMORY_STEP = 2 * MIB
-_LEAST_CPU_STEP, _MOST_CPU_STEP = 1.0, 60.0  # seconds; in between, half of what it has used so far
+_FIRST_RANGES: tuple[tuple[float, float], ...] = ((0, 2 * MIB), (0, 20), (0, MIB))
+_LEAST_CPU_STEP, _MOST_CPU_STEP = 1.0, 120.0  # seconds; in between, as much as it has used so far
 _STALE_SECONDS = 5  # a list this old names no victim, unless the sandbox has slept since
 _GVISOR_NAMES = (GVISOR, "exe", "gvisor_sentry")
 
@@ -51,15 +51,15 @@ class Inspection:
     def __init__(self, config: Config, proc: str = "/proc") -> None:
         self.files = ProcessFiles(proc, command_lines=config.processes.command_lines)
         self.log = KernelLog()
-        self.routine = Allowance(0.005, burst=0.2)
+        self.routine = Allowance(0.002, burst=0.1)
         self.urgent = Allowance(0.2, burst=0.5)  # near a limit, and at a kill
         self.least_zombies = config.thresholds.zombies
 
 
 class Inspector:
     __slots__ = (
-        "_allowance", "_cgroup", "_cpu_due", "_listed_cpu", "_memory_range", "_pids", "_pids_of", "_root",
-        "_shared", "_tasks_range", "_turn", "_unnamed_since", "inspection", "is_isolated", "latest",
+        "_allowance", "_cgroup", "_cpu_due", "_listed_cpu", "_pids", "_pids_of", "_ranges", "_root", "_turn",
+        "_unnamed_since", "inspection", "is_isolated", "latest",
     )  # fmt: skip
 
     def __init__(
@@ -79,30 +79,42 @@ class Inspector:
         self._pids_of = pids_of
         self._pids: Sequence[int] = ()
         self._allowance: Allowance | None = None
-        self._turn = self._shared = 0
+        self._turn = 0
         self._listed_cpu = 0.0
         self._unnamed_since: float | None = None
-        self._memory_range, self._tasks_range, self._cpu_due = (0.0, 2.0 * _LEAST_MEMORY_STEP), (0, 20), _LEAST_CPU_STEP
+        self._ranges = _FIRST_RANGES  # of memory, tasks and shared memory, within which no list is due
+        self._cpu_due = _LEAST_CPU_STEP
 
     def is_due(self, sample: Sample) -> bool:
-        """This runs for every reading of every sandbox."""
-        (least, most), (fewest, most_tasks) = self._memory_range, self._tasks_range
+        """This runs at every tick for each sandbox that has been read."""
+        (least, most), (fewest, most_tasks), (least_shared, most_shared) = self._ranges
         return not (
             least <= (sample.memory_unreclaimable or 0) <= most
             and (sample.cpu_usage or 0) < self._cpu_due
             and fewest <= (sample.pids or 0) <= most_tasks
-            and -MIB < (sample.memory_shared or 0) - self._shared < MIB
+            and least_shared <= (sample.memory_shared or 0) <= most_shared
         )
 
     def rest_until_moved(self, sample: Sample) -> None:
-        held, cpu, tasks = sample.memory_unreclaimable or 0, sample.cpu_usage or 0, sample.pids or 0
-        step = max(min(held / 8, room_left(sample) / 4), min(_LEAST_MEMORY_STEP, held / 8))
-        self._memory_range = (held - max(held / 4, _LEAST_MEMORY_STEP), held + step)
-        self._tasks_range = (tasks - 20 - tasks // 4, tasks + 20 + tasks // 4)
-        self._cpu_due = cpu + (
-            _LEAST_CPU_STEP / 2 if is_near_limit(sample) else min(max(cpu / 2, _LEAST_CPU_STEP), _MOST_CPU_STEP)
+        """Far from any limit, only a new high is worth a list. A fall matters where it may end a finding."""
+        held, cpu, tasks, shared = (
+            sample.memory_unreclaimable or 0,
+            sample.cpu_usage or 0,
+            sample.pids or 0,
+            sample.memory_shared or 0,
         )
-        self._shared = sample.memory_shared or 0
+        (_, most), (_, most_tasks), (_, most_shared) = self._ranges
+        room, latest = room_left(sample), self.latest
+        if is_near_limit(sample):
+            memory, self._cpu_due = (0.75 * held, held + min(held / 8, room / 4)), cpu + _LEAST_CPU_STEP / 2
+        else:
+            memory = (0, min(max(most, 1.125 * held), (held + room) / 3))
+            self._cpu_due = cpu + min(max(cpu, _LEAST_CPU_STEP), _MOST_CPU_STEP)
+        self._ranges = (
+            memory,
+            (0.75 * tasks, 1.25 * tasks) if latest and latest.zombies else (0, max(most_tasks, 20 + 1.25 * tasks)),
+            (0.98 * shared, 1.02 * shared) if latest and latest.mounts else (0, max(most_shared, 1.05 * shared)),
+        )
 
     def look(self, sample: Sample, *, is_asked: bool = False) -> ProcessList | None:
         """None where there was nothing to see, or no CPU time to spare."""
@@ -110,12 +122,12 @@ class Inspector:
         readings = self._read(sample.at, shared)
         if readings is None:
             return None
-        self.rest_until_moved(sample)
         hidden = self._hidden(readings)
         if hidden:
             self.latest = ProcessList(at=sample.at, held_bytes=sample.memory_unreclaimable or 0, hidden=hidden)
         elif living := [each for each in readings if not each.is_dying]:
             self.latest, self._listed_cpu = self._with_details(living, sample), sample.cpu_usage or 0
+        self.rest_until_moved(sample)
         return self.latest if hidden or living else None
 
     def programs_now(self, sample: Sample) -> list[Program] | Hidden:
@@ -132,7 +144,7 @@ class Inspector:
         earlier_pids, before = self._pids, self.latest
         after = self._read(sample.at, self.inspection.urgent)
         listed, self._pids = self._pids, array("i", {*earlier_pids, *self._pids})
-        self._unnamed_since, self._memory_range = previous.at, (0, 0)
+        self._unnamed_since, self._cpu_due = previous.at, 0
         kill = replace(kill, hidden=self._hidden(after or ()) or (before.hidden if before else None))
         if before and sample.at - before.at > _STALE_SECONDS and (previous.cpu_usage or 0) - self._listed_cpu > 0.1:
             before = None

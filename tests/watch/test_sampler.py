@@ -12,7 +12,7 @@ async def sampled(count, prepare=lambda sampler, stack: None):
     fleet = SimpleNamespace(close_second=lambda number, now: ticks.update([number]))
     sampler = Sampler(fleet, Clock(monotonic=lambda: 100), per_tick=50)
     for number in range(count):
-        reader = SimpleNamespace(cpu_changed=lambda: False, refresh=lambda now, number=number: reads.update([number]))
+        reader = SimpleNamespace(cpu_changed=lambda: False, tick=lambda now, number=number: reads.update([number]))
         sampler.add(number, reader, is_new=False)
     with ExitStack() as stack:
         prepare(sampler, stack)

@@ -32,7 +32,7 @@ class Recent:
         self.signal: Signal | None = None
         self._thresholds = config.thresholds
         self.growth: Growth | None = None  # only near its limit
-        self.is_strained = True  # in its last second, in some way that may make a finding
+        self.is_strained = is_near_limit(first)  # in its last second, in some way that may make a finding
         self._ticked = first
         self._idle_ticks = self._held_back_ticks = 0
         self._cpu_pct, self._memory_pct = array("d"), array("d")

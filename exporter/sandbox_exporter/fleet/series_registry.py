@@ -15,7 +15,7 @@ _ENDED_HISTORIES = 100  # the newest ends keep their history, for the page of a 
 
 def is_suffixed(sandbox_id: str, plain_id: str) -> bool:
     """Whether `SeriesRegistry.claim` could have made the one from the other."""
-    return bool(re.fullmatch(f"{re.escape(plain_id)}-[0-9a-f]{{6}}", sandbox_id))
+    return sandbox_id[:-7] == plain_id and bool(re.fullmatch("-[0-9a-f]{6}", sandbox_id[-7:]))
 
 
 class SeriesRegistry:

@@ -58,6 +58,8 @@ class _ServedRun:
         self.progress, record = progress, progress.record
         self._fleet.apply(Reported(record.uid, as_running(record), progress.latest, progress.kills))
 
+    tick = refresh
+
     def cpu_changed(self) -> bool:
         return True
 

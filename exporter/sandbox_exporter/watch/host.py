@@ -20,6 +20,8 @@ class HostReader:
     def refresh(self, now: float) -> None:
         self._fleet.sample(HOST_UID, self._machine.read_use(now))
 
+    tick = refresh
+
     def cpu_changed(self) -> bool:
         return True
 

@@ -1,6 +1,7 @@
 """One run in a watched cgroup, from the first sight of it to the last that its cgroup can tell."""
 
 import heapq
+import math
 from collections.abc import Callable
 from typing import Protocol
 
@@ -16,14 +17,13 @@ from sandbox_exporter.inspector import Inspection, Inspector
 from sandbox_exporter.model import Identity, KillCause, Neighbour, Sample
 from sandbox_exporter.model.events import Appeared, Emptied, Ended
 from sandbox_exporter.model.identity import new_uid
-from sandbox_exporter.model.sample import room_left
+from sandbox_exporter.model.sample import is_near_limit, room_left
 from sandbox_exporter.sources.networks import Networks
 from sandbox_exporter.watch.layouts import Candidate
 from sandbox_exporter.watch.notifier import Notifier
 from sandbox_exporter.watch.restart import EarlierRun, Notes
 from sandbox_exporter.watch.sampler import Sampler
 
-_GROWING_SECONDS, _LAST_SECONDS, _SOONEST_SECONDS = 300, 2.5, 0.05  # of memory left, and between readings
 _NEIGHBOURS_NAMED = 3
 _NEIGHBOURS_READ = 200  # the largest at their last readings, and as many of the newest
 
@@ -65,6 +65,7 @@ class WatchContext:
 class WatchedRun(Follower):
     __slots__ = (
         "_context",
+        "_memory_before",
         "candidate",
         "created_at",
         "emptied",
@@ -73,7 +74,6 @@ class WatchedRun(Follower):
         "is_baseline",
         "is_readable",
         "known_as",
-        "read_again_in",
         "split",
     )
 
@@ -99,7 +99,8 @@ class WatchedRun(Follower):
             None  # ends this run and begins another in its cgroup, unless it has emptied
         )
         self._context = context
-        self.read_again_in: float | None = None  # seconds, while its memory is about to run out
+        held = event.first.memory_unreclaimable or 0
+        self._memory_before = event.first.at, held, held  # when, how much, and the most so far
         super().__init__(context.fleet, event, inspector)
 
     @classmethod
@@ -126,16 +127,14 @@ class WatchedRun(Follower):
     def is_sandbox(self) -> bool:
         return bool((sandbox := self.fleet.get(self.uid)) and sandbox.identity)
 
-    def on_moved(self, previous: Sample, sample: Sample) -> None:
-        """One that grows is read every second, and more often as its memory runs out."""
-        super().on_moved(previous, sample)
-        grew = (sample.memory_unreclaimable or 0) - (previous.memory_unreclaimable or 0)
-        if grew > 0 and previous.memory_unreclaimable is not None:
-            seconds_left = room_left(sample) / grew * (sample.at - previous.at)
-            if seconds_left < _GROWING_SECONDS:
-                self._context.sampler.attend(self.uid)
-            if seconds_left < _LAST_SECONDS:
-                self.read_again_in = max(seconds_left / 3, _SOONEST_SECONDS)
+    def seconds_of_memory_left(self) -> float:
+        """At the rate since this was last asked. Far from its limit, only growth to a new high counts."""
+        sample, held = self.latest, self.latest.memory_unreclaimable or 0
+        at, earlier, most = self._memory_before
+        self._memory_before = sample.at, held, held if held > most else most
+        if held <= earlier or (held <= most and not is_near_limit(sample)):
+            return math.inf
+        return room_left(sample) / (held - earlier) * (sample.at - at)
 
     def note_emptied(self, time: float | None) -> None:
         self.emptied = time

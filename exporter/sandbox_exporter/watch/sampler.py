@@ -21,6 +21,9 @@ class Reader(Protocol):
     def refresh(self, now: float) -> None:
         """Takes a reading, and gives it to the fleet."""
 
+    def tick(self, now: float) -> None:
+        """The same, for the sampler's own turn."""
+
     def cpu_changed(self) -> bool: ...
 
     def memory_now(self) -> int | None:
@@ -63,13 +66,13 @@ class Sampler:
         if sampled := self._all.get(uid):
             sampled.is_ticked = is_ticked
 
-    def attend(self, uid: str | None = None) -> None:
+    def attend(self, uid: str | None = None, seconds: float = ATTENTION_SECONDS) -> None:
         """Someone is looking at one sandbox, or at the whole fleet, so sample it every second for a while."""
-        until = self._clock.monotonic() + ATTENTION_SECONDS
+        until = self._clock.monotonic() + seconds
         if uid is None:
             self._attended_until = until
         elif sampled := self._all.get(uid):
-            sampled.attended_until = until
+            sampled.attended_until = max(sampled.attended_until, until)
 
     @contextlib.contextmanager
     def streaming(self, uid: str) -> Iterator[None]:
@@ -124,7 +127,7 @@ class Sampler:
         async for now, some in self._slices(chosen):
             for sampled in some:
                 if in_full(sampled):
-                    sampled.reader.refresh(now)
+                    sampled.reader.tick(now)
                 self._fleet.close_second(sampled.uid, now)
 
     async def _slices(self, chosen: Sequence[_Sampled]) -> AsyncIterator[tuple[float, Sequence[_Sampled]]]:

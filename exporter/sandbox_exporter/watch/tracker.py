@@ -25,6 +25,9 @@ _TRICKLE_SECONDS = 0.05  # more than that is another run
 _FILES_DUE_SECONDS = 0.5  # in an ordinary folder, how long a missing cgroup.events may be on its way
 _NOISY_NOTICES = 50  # in one second, none of them a kill
 _REST_SECONDS = 5.0
+# With this many seconds of memory left at its rate of growth, a sandbox is read every second; and then more often.
+_GROWING_SECONDS, _LAST_SECONDS = 60, 2.5
+_GROWTH_PAUSE_SECONDS, _SOONEST_SECONDS = 2.5, 0.05
 
 
 class Place(NamedTuple):
@@ -102,9 +105,17 @@ class Tracker:
             run.note_emptied(None)
         if run.awaits_survival and self._timer is None:
             self._later(kills.CHECK_SECONDS)
-        elif run.read_again_in and self._timer is None:
-            self._later(run.read_again_in)
-        run.read_again_in = None
+
+    def tick(self, now: float) -> None:
+        """A reading, and the work that a scrape should not wait for."""
+        self.refresh(now)
+        if (run := self.run) is None or run.emptied is not None or now - run.first_seen < _SOONEST_SECONDS:
+            return
+        run.review_processes()
+        if (seconds_left := run.seconds_of_memory_left()) < _GROWING_SECONDS:
+            self._context.sampler.attend(run.uid, _GROWTH_PAUSE_SECONDS)
+            if seconds_left < _LAST_SECONDS and self._timer is None:
+                self._later(max(seconds_left / 3, _SOONEST_SECONDS))
 
     def follower(self) -> WatchedRun | None:
         return self.run
@@ -167,7 +178,7 @@ class Tracker:
             run.end(exact=False)
 
     def _look(self) -> None:
-        self.refresh(self._context.clock.monotonic())
+        self.tick(self._context.clock.monotonic())
 
     def _watch(self) -> None:
         wanted = [("cgroup.events", MODIFY, self._on_population), ("memory.events", MODIFY, self._on_memory_event)]

@@ -35,12 +35,13 @@ def findings(seen: Observed, thresholds: Thresholds) -> tuple[Finding, ...]:
 
 def is_strained(sample: Sample, span: Span, thresholds: Thresholds) -> bool:
     """A cheap look at one second. While this stays false, no finding about CPU, memory or tasks can begin."""
-    waited = max(span.cpu_stalled or span.cpu_waiting or 0, span.memory_stalled or 0)
+    ran, waited = span.cpu_usage or 0, max(span.cpu_stalled or span.cpu_waiting or 0, span.memory_stalled or 0)
+    least_waiting_pct = min(thresholds.starved_pct, thresholds.memory_stalled_pct)
     return bool(
-        span.cpu_throttled
+        100 * (span.cpu_throttled or 0) > thresholds.throttled_binding_pct * ran
         or span.pids_refused
         or sample.disk_size
-        or waited > LEAST_STALLED_SHARE * span.seconds
+        or (waited > LEAST_STALLED_SHARE * span.seconds and 100 * waited > least_waiting_pct * ran)
         or 100 * (sample.pids or 0) > thresholds.pids_high_pct * (sample.pids_limit or UNLIMITED)
         or is_near_limit(sample)
     )
