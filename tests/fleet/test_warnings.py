@@ -94,3 +94,9 @@ def test_autoscale_settings_move_no_finding():
     driver = Driver(Config(thresholds=Thresholds(scale_up_memory_pct=60)))
     driver.run(15, cores=0.1, held=700, memory_peak=1000 * MIB, memory_max_events=500)
     assert (driver.sandbox.signal, driver.findings()) == ("up", {})
+
+
+def test_a_group_kill_inside_is_outlived_although_its_victim_counts_twice():
+    driver = Driver()
+    driver.run(2, cores=1, oom_kills=3, oom_group_kills=1, own_group_kills=0, pids_peak=3)
+    assert (driver.end().reason, list(driver.findings())) == ("Exited", ["oom_child_killed"])

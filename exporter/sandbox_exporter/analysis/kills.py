@@ -69,7 +69,8 @@ def with_survival(kills: Kills, earlier: Sample, later: Sample) -> Kills:
     if not is_undecided(kills) or later.populated == 0 or (later.memory_usage or 0) < (earlier.memory_usage or 0) - MIB:
         return kills
     last, peak = kills[-1], later.memory_peak or earlier.memory_usage or 0
-    could_survive = not last.whole_sandbox and (later.pids_peak is None or later.pids_peak > last.count)
+    killed = last.count - (later.oom_group_kills or 0)  # a group kill counts its first victim twice
+    could_survive = not last.whole_sandbox and (later.pids_peak is None or later.pids_peak > killed)
     handed_back = (later.memory_usage or 0) < 0.9 * peak
     needed = _NEWCOMER_SECONDS if not could_survive else _LEAST_SECONDS if handed_back else _SLOW_START_SECONDS
     return as_outlived(kills) if later.at - last.at >= needed else kills
