@@ -109,7 +109,12 @@ def test_roles_and_a_change_of_the_file(servers, tmp_path):
 
 @pytest.mark.parametrize(
     "entry",
-    ["sha256: s3cret, role: read", f"sha256: {'a' * 64}, role: root", f"sha256: {'a' * 64}, role: read, owner: [ml]"],
+    [
+        "sha256: s3cret, role: read",
+        f"sha256: {'a' * 64}, role: root",
+        f"sha256: {'a' * 64}, role: read, owner: [ml]",
+        f"sha256: {'a' * 64}, role: read, owners: ",
+    ],
 )
 def test_a_mistake_in_the_file_is_named(tmp_path, entry):
     (tmp_path / "tokens.yaml").write_text(f"tokens:\n  - {{name: a, {entry}}}")

@@ -1,10 +1,12 @@
 """`--web.tokens-file`: named tokens, each with a role and perhaps only some owners. A change takes effect at once."""
 
+import contextlib
 import logging
 import os
 import re
 from typing import Annotated, Literal
 
+import yaml
 from msgspec import Meta
 
 from sandbox_exporter import yaml_file
@@ -58,12 +60,21 @@ class TokensFile:
             log.error("%s; none of its tokens is accepted until it is mended", printable(str(error)))
 
     def _read(self) -> dict[bytes, Grant]:
+        tokens = yaml_file.load(self._path, _File).tokens
+        self._refuse_blank_owners(tokens)
         return {
             bytes.fromhex(each.sha256): Grant(
                 each.role, Caller(None if each.owners is None else frozenset(each.owners)), each.name
             )
-            for each in yaml_file.load(self._path, _File).tokens
+            for each in tokens
         }
+
+    def _refuse_blank_owners(self, tokens: tuple[_Token, ...]) -> None:
+        """In other files a key with no value keeps its default, but here that would open every owner's records."""
+        with contextlib.suppress(OSError, yaml.YAMLError, LookupError, TypeError), open(self._path, "rb") as file:
+            for number, written in enumerate(yaml.load(file, yaml.BaseLoader)["tokens"]):
+                if "owners" in written and tokens[number].owners is None:
+                    raise UserError(f"{self._path}: tokens[{number}].owners is blank; list some, or remove the key")
 
     def _version_now(self) -> tuple[int, int, int] | None:
         try:
