@@ -1,5 +1,9 @@
 """One sentence for each record, and the same one on the page and in the terminal."""
 
+import re
+import subprocess
+import time
+
 import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect
@@ -10,7 +14,7 @@ from sandbox_exporter.model.record import Finding, Kill, Process
 from sandbox_exporter.units import MIB
 from tests.page.records import STORY, ended, killed, stored
 from tests.support.exporter import cli
-from tests.support.tree import memory, memory_events, memory_stat
+from tests.support.tree import cpu_stat, memory, memory_events, memory_stat
 from tests.support.troubles import LIMITED
 from tools.waiting import eventually
 
@@ -90,13 +94,14 @@ def test_every_reason_and_cause_has_words_of_its_own():
 
 
 def test_the_page_and_the_terminal_give_the_same_facts(page, serve, tmp_path):
-    hostile = Process(name="<img src=x>\u202e\x1b[2J", certain=True)
+    hostile = Process(name="<img src=x>\u202e\x1b[2J")
     other = killed("other", kills=(Kill(at=KILL.at, process=hostile),))
     untitled = ended("old", findings=(Finding(id="cpu_starved", severity="warning", evidence="Slow.", action=""),))
     exporter = serve(state_dir=stored(tmp_path, [killed("job", outcome="failed"), other, untitled]))
 
     page.goto(exporter.url)
     expect(page.locator("#ends li", has_text="job")).to_contain_text("OOMKilled · memory_limit · pytest")
+    expect(page.locator("#ends li", has_text="other")).to_contain_text("[2J?")
     expect(page.locator("#ends li", has_text="old")).to_contain_text("cpu_starved")
     page.locator("#ends").get_by_role("link", name="job").click()
     expect(page.locator("#story")).to_have_text(STORY.replace("`", ""))
@@ -112,3 +117,18 @@ def test_the_page_and_the_terminal_give_the_same_facts(page, serve, tmp_path):
     for fact in (STORY, "OOMKilled (memory_limit)", "failed", "pytest, pid 229", "1. install: It", "cc1plus (4 proc"):
         assert fact in printed
     assert "\x1b" not in cli("sandboxes", "get", "other", "--url", exporter.url).stdout
+
+
+def test_a_running_sandbox_shows_its_processes_and_the_time_that_is_left(page, tree, serve):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
+        tree.add("jobs/job", LIMITED | {"cgroup.procs": process.pid})
+        page.goto(f"{serve().url}/#sandbox=job")
+        expect(page.locator("#programs code")).to_have_text(["cat"])
+        began = time.monotonic()
+
+        def grow():
+            seconds = time.monotonic() - began
+            tree.write("jobs/job", memory(round(280 + 6 * seconds) * MIB) | {"cpu.stat": cpu_stat(2 + seconds / 2)})
+            return "will soon be out of memory" in (told := page.locator("#story").text_content()) and told
+
+        assert re.search(r"will last about \d+ s", eventually(grow, 35, interval=0.2))

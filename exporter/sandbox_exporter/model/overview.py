@@ -23,7 +23,7 @@ class Row(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     reason: Reason | None = None
     cause: Cause | None = None
     exit_code: int | None = None
-    process: str | None = None  # the name of the one whose kill ended it
+    process: str | None = None  # the name of the one whose kill ended it, and a `?` if that was inferred
     cpu_cores: float | None = None
     cpu_limit_cores: float | None = None
     cpu_pct: float | None = None  # of its limit, so never of the host

@@ -66,7 +66,7 @@ def row_of(record: Record) -> RowWithFindings:
         reason=record.reason,
         cause=record.cause,
         exit_code=record.exit_code,
-        process=kill.process.name if kill and kill.process else None,
+        process=kill.process.name + "?" * (not kill.process.certain) if kill and kill.process else None,
         cpu_cores=usage.cpu_mean_cores,
         cpu_limit_cores=size.cpu,
         cpu_pct=percent(usage.cpu_mean_cores, size.cpu),

@@ -40,4 +40,7 @@ export const date = (time) =>
 export const visible = (text) =>
   text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (char) => `\\u{${char.codePointAt(0).toString(16)}}`);
 
+// A name that was inferred gets a question mark.
+export const victim = (process) => process && visible(process.name) + (process.certain ? "" : "?");
+
 export const outcome = ({ reason, exit_code }) => (exit_code == null ? reason : `${reason} ${exit_code}`);

@@ -32,7 +32,7 @@ function cpu({ history, row }) {
 function killMarks({ record }, from) {
   const marks = record.kills.map(({ at, process }) => ({
     time: Date.parse(at),
-    label: process ? format.visible(process.name) + (process.certain ? "" : "?") : "OOM",
+    label: format.victim(process) ?? "OOM",
   }));
   const earlier = marks.filter(({ time }) => time < from).length;
   return { kills: marks.slice(earlier), note: earlier && `✕ ${format.counted(earlier, "earlier OOM kill")}` };

@@ -44,7 +44,7 @@ export function rowOf(record) {
     pod: record.source.pod,
     started_ms: time(record.started_at),
     ended_ms: time(record.ended_at),
-    process: ["OOMKilled", "Failed"].includes(record.reason) && !kill?.outlived && kill?.process?.name,
+    process: ["OOMKilled", "Failed"].includes(record.reason) && !kill?.outlived && format.victim(kill?.process),
     memory_bytes: record.usage.memory_peak_bytes,
     memory_limit_bytes: record.size.memory_bytes,
     severity: findings[0]?.severity,
@@ -102,8 +102,12 @@ export const findingItem = (finding, subject) =>
     { class: `finding ${finding.severity}`, "data-key": finding.id },
     html("h3", {}, mark(finding.severity), finding.title || finding.id),
     subject && html("div", { class: "subject" }, subject),
-    html("p", { class: "evidence" }, withCode(finding.evidence)),
-    html("p", { class: "action quiet" }, withCode(finding.action)),
+    html(
+      "div",
+      { class: "words" },
+      html("p", {}, withCode(finding.evidence)),
+      html("p", { class: "action quiet" }, withCode(finding.action)),
+    ),
   );
 
 export const allWell = (text) =>
