@@ -4,8 +4,7 @@ import os
 import platform
 import resource
 import time
-from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from prometheus_client import exposition as text_format
@@ -15,10 +14,16 @@ from prometheus_client.openmetrics import exposition as openmetrics_format
 
 from sandbox_exporter import __version__
 from sandbox_exporter.exposition import table
-from sandbox_exporter.exposition.table import Group
 from sandbox_exporter.health import Health
 from sandbox_exporter.sources.files import read_optional
 from sandbox_exporter.sources.machine import Machine
+
+# Each with the place of its source in `OwnMetrics.now`, and its fields by the value of its label.
+_METRICS = [
+    (metric, source, metric.field if isinstance(metric.field, dict) else {"": metric.field})
+    for source, group in enumerate((table.HOST, table.EXPORTER, table.PROCESS))
+    for metric in group.metrics
+]
 
 
 class OwnProcess(NamedTuple):
@@ -30,27 +35,36 @@ class OwnProcess(NamedTuple):
     most_descriptors: int
 
 
-class Families:
-    def __init__(self, families: list[Family]) -> None:
-        self._families = families
+class _Families(NamedTuple):
+    families: list[Family]
 
     def collect(self) -> list[Family]:
-        return self._families
+        return self.families
+
+
+class OwnValues(NamedTuple):
+    """As of one scrape."""
+
+    mode: str
+    values: list[tuple[float | None, ...]]  # for each of `_METRICS`
 
     def text(self, *, openmetrics: bool) -> bytes:
-        return bytes((openmetrics_format if openmetrics else text_format).generate_latest(self))
+        parts = [_family_text(place, values, openmetrics) for place, values in enumerate(self.values)]
+        return b"".join([_build_text(self.mode, openmetrics), *parts])
 
 
 class OwnMetrics:
     def __init__(self, machine: Machine, health: Health, *, is_sidecar: bool) -> None:
         self._machine = machine
         self._health = health
-        self._build = GaugeMetricFamily(table.BUILD_INFO.name, table.BUILD_INFO.help, labels=table.BUILD_INFO.labels)
-        self._build.add_metric([__version__, platform.python_version(), "sidecar" if is_sidecar else "node"], 1)
+        self._mode = "sidecar" if is_sidecar else "node"
 
-    def now(self) -> Families:
-        groups = ((table.HOST, self._machine.host()), (table.EXPORTER, self._health), (table.PROCESS, self._process()))
-        return Families([self._build, *(family for group, values in groups for family in _families(group, values))])
+    def now(self) -> OwnValues:
+        sources = (self._machine.host(), self._health, self._process())
+        return OwnValues(
+            self._mode,
+            [tuple([getattr(sources[source], field) for field in fields.values()]) for _, source, fields in _METRICS],
+        )
 
     def _process(self) -> OwnProcess:
         """The library's own collector lists every open file for each scrape, and we hold thousands."""
@@ -73,12 +87,24 @@ def _listed_descriptors(minute: float) -> int:
     return len(os.listdir("/proc/self/fd"))
 
 
-def _families(group: Group, values: object) -> Iterator[Family]:
-    for metric in group.metrics:
-        kind = CounterMetricFamily if metric.kind == "counter" else GaugeMetricFamily
-        family = kind(metric.name, metric.help, labels=metric.labels)
-        for label, field in metric.field.items() if isinstance(metric.field, dict) else [("", metric.field)]:
-            if (value := getattr(values, field)) is not None:
-                family.add_metric([label], value)
-        if family.samples:
-            yield family
+@lru_cache(maxsize=4 * len(_METRICS))  # most of them seldom change
+def _family_text(place: int, values: tuple[float | None, ...], openmetrics: bool) -> bytes:
+    metric, _, fields = _METRICS[place]
+    kind = CounterMetricFamily if metric.kind == "counter" else GaugeMetricFamily
+    family = kind(metric.name, metric.help, labels=metric.labels)
+    for label, value in zip(fields, values, strict=True):
+        if value is not None:
+            family.add_metric([label], value)
+    return _text(family, openmetrics) if family.samples else b""
+
+
+@cache
+def _build_text(mode: str, openmetrics: bool) -> bytes:
+    family = GaugeMetricFamily(table.BUILD_INFO.name, table.BUILD_INFO.help, labels=table.BUILD_INFO.labels)
+    family.add_metric([__version__, platform.python_version(), mode], 1)
+    return _text(family, openmetrics)
+
+
+def _text(family: Family, openmetrics: bool) -> bytes:
+    text = (openmetrics_format if openmetrics else text_format).generate_latest(_Families([family]))
+    return bytes(text).removesuffix(b"# EOF\n")

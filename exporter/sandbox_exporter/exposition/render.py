@@ -15,7 +15,7 @@ from msgspec.structs import astuple, replace
 
 from sandbox_exporter.config import Quota
 from sandbox_exporter.exposition import table
-from sandbox_exporter.exposition.own_metrics import Families, OwnMetrics
+from sandbox_exporter.exposition.own_metrics import OwnMetrics, OwnValues
 from sandbox_exporter.exposition.table import Group, Metric
 from sandbox_exporter.fleet.sandbox import Sandbox
 from sandbox_exporter.fleet.workload import Key
@@ -43,10 +43,22 @@ def _header(name: str, kind: str, text: str, openmetrics: bool) -> bytes:
     return f"# HELP {family} {text}\n# TYPE {family} {kind}\n".encode()
 
 
+@cache
+def _edges(name: str, extra: str) -> tuple[bytes, bytes]:
+    """What comes before a series' labels, and what comes between those and its value."""
+    return f"\n{name}{{".encode(), f"{',' if extra else ''}{extra}}} ".encode()
+
+
 def lines(name: str, labels: Sequence[bytes], values: Sequence[object], extra: str = "") -> bytes:
     """One line for each value that is known and finite. A label string comes without its braces."""
     if not values:
         return b""
+    first = values[0]
+    if first == values[-1] and values.count(first) == len(values):  # as most limits and rare counts are
+        if (number := _encode(first)) == b"null":
+            return b""
+        opening, closing = _edges(name, extra)
+        return b"".join((opening[1:], (closing + number + opening).join(labels), closing, number, b"\n"))
     encoded = _encode(values)
     numbers = encoded[1:-1].split(b",")
     if b"null" in encoded:
@@ -54,7 +66,7 @@ def lines(name: str, labels: Sequence[bytes], values: Sequence[object], extra: s
         numbers = [number for number in numbers if number != b"null"]
         if not numbers:
             return b""
-    opening, closing = f"\n{name}{{".encode(), f"{',' if extra else ''}{extra}}} ".encode()
+    opening, closing = _edges(name, extra)
     parts = [opening, b"", closing, b""] * len(numbers)
     parts[1::4], parts[3::4] = labels, numbers
     parts[0] = opening[1:]
@@ -68,17 +80,18 @@ class _Rows:
     def __init__(self, labels: Sequence[bytes], objects: Sequence[Any]) -> None:
         self.labels = labels
         self._objects = objects
+        self._slices: dict[int, list[_Rows]] = {}
 
     def column(self, field: str) -> Sequence[Any]:
         return list(map(attrgetter(field), self._objects))
 
     def slices(self, length: int) -> list["_Rows"]:
-        starts = range(0, len(self.labels), length)
-        return (
-            [self]
-            if len(starts) == 1
-            else [_Rows(self.labels[at : at + length], self._objects[at : at + length]) for at in starts]
-        )
+        if length not in self._slices:
+            starts = range(0, len(self.labels), length)
+            self._slices[length] = [
+                _Rows(self.labels[at : at + length], self._objects[at : at + length]) for at in starts
+            ]
+        return self._slices[length]
 
 
 def _series(metric: Metric, rows: _Rows) -> bytes:
@@ -148,7 +161,7 @@ class Page:
         exposed: Iterable[Sandbox],
         labels: Mapping[str, tuple[bytes, bytes]],
         others: Iterable[tuple[Group, _Rows]],
-        own: Families,
+        own: OwnValues,
     ) -> None:
         live: list[Sandbox] = []
         ended: list[Sandbox] = []
@@ -165,9 +178,9 @@ class Page:
             (
                 table.READINGS,
                 _Rows(live_labels, live_samples),
-                _Rows(all_labels, [*live_samples, *map(_last_reading, ended)]),
+                _Rows(all_labels, [*live_samples, *map(_last_reading, ended)]) if ended else None,
             ),
-            (table.STATE, _Rows(live_labels, live), _Rows(all_labels, everyone)),
+            (table.STATE, _Rows(live_labels, live), _Rows(all_labels, everyone) if ended else None),
             *((group, rows, None) for group, rows in others),
         ]
 
@@ -178,7 +191,9 @@ class Page:
                 last = metric
                 yield _header(metric.name, metric.kind, metric.help, openmetrics)
             yield series
-        yield self._own.text(openmetrics=openmetrics)  # which has OpenMetrics' last line
+        yield self._own.text(openmetrics=openmetrics)
+        if openmetrics:
+            yield b"# EOF\n"
 
     def _all_series(self) -> Iterator[tuple[Metric, bytes]]:
         for metric, labels in ((table.INFO, self._info), (table.ENDED, self._ends)):
@@ -186,7 +201,7 @@ class Page:
                 yield metric, lines(metric.name, some.labels, [1] * len(some.labels))
         for group, rows, lasting in self._groups:
             for metric in group.metrics:
-                lasts = metric.lingers or metric.kind == "counter"
+                lasts = metric.lingers or metric.name.endswith("_total")
                 for some in (lasting if lasting and lasts else rows).slices(
                     _SERIES_AT_ONCE // (len(metric.buckets) or 1)
                 ):

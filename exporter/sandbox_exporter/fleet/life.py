@@ -124,7 +124,8 @@ class Life:
     @property
     def stalled_seconds(self) -> float:
         """On memory."""
-        return max((self.known.memory_stalled or 0) - (self.before.memory_stalled or 0), 0)
+        stalled = (self.known.memory_stalled or 0) - (self.before.memory_stalled or 0)
+        return stalled if stalled > 0 else 0
 
     def span(self) -> Span:
         whole = between(self.before, self.known)

@@ -3,7 +3,7 @@
 from sandbox_exporter.config import Config
 from sandbox_exporter.fleet.sandbox import Sandbox
 from sandbox_exporter.fleet.workload import Key, Levels, Workload
-from sandbox_exporter.model import Identity, Record, finite
+from sandbox_exporter.model import UNLIMITED, Identity, Record
 from sandbox_exporter.model.events import Tally
 
 OTHER = "_other"
@@ -105,10 +105,11 @@ class Totals:
         memory_owners: set[int] = set()
         for sandbox, share in self._running.items():
             sample, levels = sandbox.life.known, share.workload.levels
-            if sample.cpu_limit_owner not in cpu_owners:
-                levels.allocated_cores += finite(sample.cpu_limit) or 0
-            if sample.memory_limit_owner not in memory_owners:
-                levels.allocated_bytes += int(finite(sample.memory_limit) or 0)
+            cores, room = sample.cpu_limit, sample.memory_limit
+            if cores and cores != UNLIMITED and sample.cpu_limit_owner not in cpu_owners:
+                levels.allocated_cores += cores
+            if room and room != UNLIMITED and sample.memory_limit_owner not in memory_owners:
+                levels.allocated_bytes += int(room)
             if sample.cpu_limit_owner:
                 cpu_owners.add(sample.cpu_limit_owner)
             if sample.memory_limit_owner:

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from itertools import accumulate
+from operator import lt
 from types import SimpleNamespace
 from typing import NamedTuple, get_args
 
@@ -124,7 +125,8 @@ class Workload:
         """Adds what a sandbox has used beyond what is `counted`, and gives what is counted then."""
         if now == counted:
             return counted
-        now = Tally._make(map(max, now, counted))
+        if any(map(lt, now, counted)):  # a total cannot be taken back
+            now = Tally._make(map(max, now, counted))
         self.cpu_usage += now.cpu_seconds - counted.cpu_seconds
         self.cpu_throttled += now.throttled_seconds - counted.throttled_seconds
         self.memory_stalled += now.stalled_seconds - counted.stalled_seconds

@@ -11,6 +11,7 @@ from sandbox_exporter.fleet.fleet import Change, Kind
 from sandbox_exporter.model import Record
 from sandbox_exporter.query.caller import Caller
 from sandbox_exporter.query.waiters import Waiters
+from sandbox_exporter.store.server_store import BATCH_SECONDS
 
 KEPT_EVENTS = 4096  # and older ones that a reader has yet to take
 _MOST_KEPT_BYTES = 16 << 20
@@ -41,11 +42,15 @@ class EventLog:
             self.forget(change.record.uid)
         elif change.kind != "changed":
             self._unshown.append((change.kind, change.record))
-            self._showing = self._showing or asyncio.create_task(self._show())
+            if self._readers:
+                self._start_showing()
+            elif len(self._unshown) == 1:  # nobody is waiting, so the store may take its time
+                asyncio.get_running_loop().call_later(BATCH_SECONDS, self._start_showing)
         self.waiters.tell(change.record.uid, change.record.id, change.record.source.pod)
 
     def forget(self, uid: str) -> None:
         """A deleted record is not sent again."""
+        self._unshown = [each for each in self._unshown if each[1].uid != uid]
         mark = b'"uid":%b' % msgspec.json.encode(uid)
         self._kept = deque(b"" if mark in message else message for message in self._kept)
         self._kept_bytes = sum(map(len, self._kept))
@@ -57,8 +62,11 @@ class EventLog:
 
     async def read(self, last_id: str | None, caller: Caller) -> AsyncGenerator[bytes, None]:
         """The events after that one, or from now on, in pieces. It ends where the reader has fallen off the log."""
-        reader = object()
+        reader, showing = object(), self._start_showing()
+        if showing:
+            await asyncio.shield(showing)
         self._readers[reader] = self._count if last_id is None else self._number_in(last_id)
+        self._start_showing()
         try:
             yield b": connected\n\n"
             while True:
@@ -71,8 +79,13 @@ class EventLog:
             del self._readers[reader]
 
     async def drained(self) -> None:
-        if self._showing:
-            await self._showing
+        while showing := self._start_showing():
+            await showing
+
+    def _start_showing(self) -> asyncio.Task[None] | None:
+        if self._unshown and not self._showing:
+            self._showing = asyncio.create_task(self._show())
+        return self._showing
 
     def _next_piece(self, reader: object, caller: Caller) -> bytes:
         behind, piece = self._count - self._readers[reader], b""
@@ -108,6 +121,9 @@ class EventLog:
                 while len(self._kept) > wanted or self._kept_bytes > _MOST_KEPT_BYTES:
                     self._kept_bytes -= len(self._kept.popleft())
                 self._wake_readers()
+                if self._unshown and not self._readers:
+                    asyncio.get_running_loop().call_later(BATCH_SECONDS, self._start_showing)
+                    break
         finally:
             self._showing = None
 

@@ -120,7 +120,8 @@ class Cgroup2:
 
         usage, memory_limit, memory_owner = values[_MEMORY_USAGE], values[_MEMORY_LIMIT], None
         inactive, active, slab = _reclaimable(values)
-        unreclaimable = less(usage, inactive, active, slab)
+        working_set = less(usage, inactive)
+        unreclaimable = less(working_set, active, slab)
         room = above.memory_headroom
         if memory_limit is None:
             memory_limit = UNLIMITED
@@ -155,7 +156,6 @@ class Cgroup2:
             elsewhere = (elsewhere or 0) + details.throttled_inside
         values += details.swap_peak, details.pids_peak, elsewhere, details.own_group_kills, details.kill_cause
         values += details.daemon_kills, cpu_owner, memory_owner
-        working_set = less(usage, inactive)
         return Sample(
             now,
             "cgroup2",

@@ -24,6 +24,7 @@ from sandbox_exporter.store.twins import Twins
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
+BATCH_SECONDS = 0.1  # a record that nobody asks for waits this long, to share a transaction with others
 _BACKLOG_BYTES = 16 << 20
 _FROM_BACKLOG = 1 << 62  # cursors from here up are the backlog's
 _LOCK_SECONDS, _RETRY_LOCK_SECONDS = 0.8, 0.1  # reads queue behind a write that waits for another process
@@ -76,8 +77,7 @@ class ServerStore:
             history = history or (queued.history if (queued := self._queued.get(record.uid)) else None)
             self._queued[record.uid] = Entry(record, max(self._clocks()), self._lease_name, cgroup, state, history)
         if first:
-            # After this turn of the loop, so that a burst is one transaction.
-            asyncio.get_running_loop().call_soon(self._wake)
+            asyncio.get_running_loop().call_later(BATCH_SECONDS, self._wake)
 
     def note(self, name: str, value: bytes | None) -> None:
         """It is written with the next record, or at the next query. None removes it."""
@@ -185,7 +185,7 @@ class ServerStore:
         return self._clock.wall(), self._clock.monotonic() + self._clock_offset
 
     def _wake(self) -> None:
-        if not self._closed:
+        if self._queued and not self._closed:
             self._thread.submit(self._write_queued)
 
     def _call(self, query: Callable[[SqliteStore], T]) -> list[T]:
