@@ -5,18 +5,15 @@ import json
 import time
 
 from sandbox_exporter.clock import to_iso
-from tests.support.exporter import COMMAND, Exporter
+from tests.support.exporter import Exporter
 
 JSON = {"Content-Type": "application/json"}
-# `Exporter` puts `serve` after the command. This prefix puts `hub` there instead.
-_AS_HUB = ("sh", "-c", 'a=$1 b=$2 c=$3; shift 4; exec "$a" "$b" "$c" hub "$@"', "sh")
-assert len(COMMAND) == 3
 
 
 class Hub(Exporter):
     def __init__(self, *arguments, database=None, env=None, **options):
         env = (env or {}) | ({"SANDBOX_EXPORTER_DATABASE_URL": database} if database else {})
-        super().__init__(*arguments, env=env, prefix=_AS_HUB, **options)
+        super().__init__(*arguments, env=env, command="hub", **options)
 
     def send(self, body, token=None, **headers):
         return self.request(

@@ -69,7 +69,9 @@ class Scrape:
 class Exporter:
     """`serve` on a free loopback port, with its own state folder unless one is given. Use it in a `with` block."""
 
-    def __init__(self, *arguments, state_dir=None, env=None, address="127.0.0.1:0", prefix=(), timeout=90):
+    def __init__(
+        self, *arguments, state_dir=None, env=None, address="127.0.0.1:0", prefix=(), timeout=90, command="serve"
+    ):
         self._scratch = tempfile.TemporaryDirectory()
         self.state_dir = Path(state_dir or f"{self._scratch.name}/state")
         self._log = Path(self._scratch.name, "log")
@@ -77,8 +79,8 @@ class Exporter:
         self.token = env.get("SANDBOX_EXPORTER_ADMIN_TOKEN") or env.get("SANDBOX_EXPORTER_TOKEN")
         flags = ["--web.listen-address", address, "--state-dir", self.state_dir, *arguments]
         with self._log.open("w") as log:
-            command = [*prefix, *COMMAND, "serve", *map(str, flags)]
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment(env))
+            whole = [*prefix, *COMMAND, command, *map(str, flags)]
+            self.process = subprocess.Popen(whole, stdout=log, stderr=log, env=environment(env))
         try:
             eventually(lambda: " at http" in self.log() or self.process.poll() is not None, timeout)
             assert self.process.poll() is None, self.log()

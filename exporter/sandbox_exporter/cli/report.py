@@ -11,8 +11,9 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from sandbox_exporter import moments
 from sandbox_exporter.analysis.fit import Node
-from sandbox_exporter.cli import options, since
+from sandbox_exporter.cli import options
 from sandbox_exporter.cli.json_output import print_json
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.report.gather import Gathering, Selection, with_twins
@@ -42,7 +43,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     use.add_argument("--join-only", action="store_true", help="use only the records of the rollouts' own sandboxes")
     add("--workload", metavar="NAME", help="this workload only")
     add("--owner", metavar="NAME", help="this owner's records only")
-    add("--since", type=options.quantity(since.parse_since), metavar="WHEN", help=f"later records only: {since.HELP}")
+    add(
+        "--since",
+        type=options.quantity(moments.parse_moment),
+        metavar="WHEN",
+        help=f"later records only: {moments.HELP}",
+    )
     add(
         "--kill-share",
         type=_share,
@@ -144,18 +150,23 @@ def _read(gathering: Gathering, paths: list[str], urls: list[str], folders: list
     with _progress("Reading files", paths) as advance:
         gathering.read_files(paths, advance)
     for url in dict.fromkeys(urls):
-        _read_exporter(gathering, url)
+        _read_exporter(gathering, url, whole=bool(paths))
     for folder in folders:
         _read_state(gathering, folder, whole=True)
     if gathering.joining.users and state_dir not in folders:
         _read_state(gathering, state_dir, whole=False)
 
 
-def _read_exporter(gathering: Gathering, url: str) -> None:
+def _read_exporter(gathering: Gathering, url: str, *, whole: bool) -> None:
+    """A hub is too large to read `whole`, unless rollouts may need records that are not themselves selected."""
     from sandbox_exporter.client import Client
 
     client = Client(url)
-    gathering.read_records(client.url, _watched(client.records(), client.url))
+    wanted = Selection() if whole else gathering.selection
+    records = client.records(
+        workload=wanted.workload, owner=wanted.owner, since=wanted.since.isoformat() if wanted.since else None
+    )
+    gathering.read_records(client.url, _watched(records, client.url))
 
 
 def _read_state(gathering: Gathering, state_dir: str, *, whole: bool) -> None:

@@ -13,7 +13,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
-from sandbox_exporter.cli import options, since
+from sandbox_exporter import moments
+from sandbox_exporter.cli import options
 from sandbox_exporter.cli.json_output import print_json, print_json_list
 from sandbox_exporter.cli.record_sources import FromExporter, FromFolder
 from sandbox_exporter.errors import UserError
@@ -67,9 +68,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--label", action="append", default=[], type=options.quantity(_label), metavar="KEY=VALUE", help="repeatable")
     add(
         "--since",
-        type=options.quantity(since.parse_since),
+        type=options.quantity(moments.parse_moment),
         metavar="WHEN",
-        help=f"running, or ended since: {since.HELP}",
+        help=f"running, or ended since: {moments.HELP}",
     )
     add("--limit", metavar="N", type=options.quantity(_limit), help="0 for all (default: 50, or all with --csv)")
     parsers["wait"].add_argument(

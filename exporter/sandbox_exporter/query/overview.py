@@ -81,7 +81,7 @@ class Viewer:
         self._node.sampler.attend()
         sandbox = known if (known := fleet.get(uid)) and known.identity else None
         self._node.sampler.refresh(uid)
-        record = sandbox.record() if sandbox else await self._node.store.get(uid)
+        record = (await self._queries.current(sandbox)).record if sandbox else await self._node.store.get(uid)
         if record is None or not self._caller.may_see(record.owner):
             return None
         record = self._caller.view(record)

@@ -68,7 +68,7 @@ class Gathering:
         self._counts = Counts()
         self.rollout_files: list[str] = []
         self.joining = Joining(self._counts)
-        self._selection, self._wants_all = selection, selection == Selection()
+        self.selection, self._wants_all = selection, selection == Selection()
         self._baseline = baseline
         self._totals = Totals(binding_share, by)
         self._inputs: list[Input] = []
@@ -177,13 +177,11 @@ class Gathering:
                 self._totals.add(record, oom := oom_in(record), ending_of(record, oom))
 
     def _has_its_workload(self, record: Excerpt) -> bool:
-        return self._selection.workload in (None, record.workload)
+        return self.selection.workload in (None, record.workload)
 
     def _take(self, record: Excerpt, keep_unfinished: bool) -> None:
         """An unfinished record on its own line is a `check` at the end of a job. In a list it is a job half done."""
-        if (self.joining.users and self.joining.offer(record)) or not (
-            self._wants_all or self._selection.wants(record)
-        ):
+        if (self.joining.users and self.joining.offer(record)) or not (self._wants_all or self.selection.wants(record)):
             return
         if record.phase == "terminated":
             self._add_once(record)

@@ -8,8 +8,8 @@ from aiohttp import web
 
 from sandbox_exporter.exposition.render import Exposition
 from sandbox_exporter.health import Health
-from sandbox_exporter.query.annotated_viewer import AnnotatedViewer
 from sandbox_exporter.query.caller import EVERYONE
+from sandbox_exporter.query.overview import Viewer
 from sandbox_exporter.query.queries import Node, Queries
 from sandbox_exporter.supervisor.folder import Runs
 from sandbox_exporter.web.access import Access
@@ -37,7 +37,7 @@ class Backend(NamedTuple):
     def routes(self, access: Access, connections: Connections, streams: Streams) -> list[web.RouteDef]:
         node, queries = self.node, per_request(partial(Queries, self.node))
         snapshots, lookup = Snapshots(Queries(node, EVERYONE), streams), Lookup(queries, streams)
-        overview = OverviewRoutes(partial(AnnotatedViewer, node), lambda: len(node.fleet.live), connections)
+        overview = OverviewRoutes(partial(Viewer, node), lambda: len(node.fleet.live), connections)
         live = LiveRoutes(queries, lookup, snapshots)
         self.on_tick.extend([snapshots.broadcast, overview.tick])
         return [

@@ -1,21 +1,18 @@
 """The query parameters of `GET /v1/sandboxes`."""
 
-import re
-import time
-from datetime import UTC, datetime
+import contextlib
 
 from aiohttp import web
 
 from sandbox_exporter.model import CAUSES, PHASES, REASONS
+from sandbox_exporter.moments import parse_moment
 from sandbox_exporter.store.base import FILTERS, Selection
 from sandbox_exporter.text import spelt_as_in
-from sandbox_exporter.units import parse_duration
 from sandbox_exporter.web.answers import Refusal
 
 PARAMETERS = ("team", *FILTERS, "label", "since", "until", "q", "limit", "cursor")
 _CHOICES: dict[str, tuple[str, ...]] = {"phase": PHASES, "reason": REASONS, "cause": CAUSES}
 _MOST_LABELS = 16
-_LATEST = 1e11  # Unix seconds
 
 
 def selection(request: web.Request) -> Selection:
@@ -61,15 +58,6 @@ def _labels(given: list[str]) -> dict[str, str]:
 def _time(name: str, given: str | None) -> float | None:
     if given is None:
         return None
-    if re.fullmatch(r"[0-9]{9,11}(\.[0-9]+)?", given):
-        return float(given)
-    try:
-        if re.match("[0-9]{4}-", given):
-            # A `+` that was not escaped arrives as a space.
-            moment = datetime.fromisoformat(re.sub(r"(:[0-9.]+) (?=[0-9:]+$)", r"\1+", given))
-            return min(max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), 0), _LATEST)
-        if not given[-1].isdigit():
-            return max(time.time() - parse_duration(given), 0)
-    except ValueError:
-        pass
+    with contextlib.suppress(ValueError):
+        return parse_moment(given)
     raise Refusal(400, f"{name} must be a time like 2027-01-02T10:00:00Z, Unix seconds, or an age like 90m or 7d")
