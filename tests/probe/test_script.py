@@ -39,6 +39,7 @@ def read_directly(inside, cgroup):
 @pytest.mark.parametrize("under", SHELLS)
 def test_every_value_is_what_the_cgroups_own_reader_gives(box, under, path):
     box.tree.write("box", {"memory.events": memory_events(kills=2), "pids.peak": 9, "io.stat": "8:0 rbytes=1 wbytes=2"})
+    box.tree.write("box", {"cgroup.procs": "6\n7"})  # the first has gone by the time that it is read
     sample = sample_of(box.execute(under=under, env={"PATH": path}))
     assert sample == read_directly(box, "box")
     assert (sample.cpu_limit, sample.memory_peak, sample.oom_kills, sample.pids_peak) == (0.5, 400 * MIB, 2, 9)
@@ -85,13 +86,16 @@ def test_a_machine_with_no_cgroup(tree):
     assert (sample.memory_usage, sample.memory_unreclaimable, age(output)) == (4096 * MIB, 2048 * MIB, 500)
 
 
-def test_a_kernel_that_counts_neither_cpu_time_nor_kills(tree):
-    inside = Inside(tree, "")
+@pytest.mark.parametrize("under", SHELLS)
+def test_a_kernel_that_counts_neither_cpu_time_nor_kills(tree, under):
+    inside = Inside(tree)
+    (inside.proc / "self/cgroup").unlink()
     inside.write({"stat": "cpu  0 0 0 0 0 0 0 0 0 0\n"})
-    assert sample_of(inside.execute()).cpu_usage is None
     inside.process(1, "job", cpu=7)
-    sample = sample_of(inside.execute())
-    assert (sample.cpu_usage, sample.oom_kills) == (7, None)
+    assert sample_of(inside.execute()).cpu_usage is None  # nothing inside gets the time of a command from outside
+    inside.process(os.getpid(), "exec-daemon", cpu=2)
+    sample = sample_of(inside.execute(under=under))
+    assert (sample.cpu_usage, sample.oom_kills) == (9, None)
 
 
 def test_it_starts_no_process_at_the_limit_on_them(box, tmp_path):
@@ -107,6 +111,8 @@ def test_this_sandbox_through_the_commands_with_no_secret_in_the_output():
         printed = subprocess.check_output(["sh"], input=cli("probe").stdout, text=True, env={"KEY": "s3cret-value"})
         process.communicate(b"\n")
     assert "s3cret" not in printed and "cmdline" not in script() and "environ" not in script()
+    output = parse(printed)
+    assert int(output.shell) not in {number for each in readings(output) for number in (each.pid, each.parent)}
     probed = json.loads(cli("check", "--json", "--from-probe", "-", input=printed).stdout)
     direct = json.loads(cli("check", "--json").stdout)
     assert (probed["size"], probed["usage"]["source"]) == (direct["size"], direct["usage"]["source"])
@@ -186,7 +192,7 @@ WORDS = st.sampled_from([b"0", b"1", b"-1", b"max", b"", b"\xff", b"\0", b"9" * 
 def test_any_numbers_give_a_record_or_a_clear_error(box, changes):
     box.printed = getattr(box, "printed", None) or box.execute()
     lines = [line.split(b" ") for line in box.printed.split(b"\n")]
-    numbers = [(line, place) for line in lines[6:] for place, word in enumerate(line) if word.isdigit()]
+    numbers = [(line, place) for line in lines[7:] for place, word in enumerate(line) if word.isdigit()]
     for chosen, word in changes:
         line, place = numbers[chosen % len(numbers)]
         line[place] = word

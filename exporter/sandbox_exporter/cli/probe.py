@@ -1,6 +1,7 @@
 """`probe`: prints the shell script that reads a sandbox from inside."""
 
 import argparse
+import os
 
 from sandbox_exporter.cli import options
 from sandbox_exporter.probe.script import script
@@ -14,5 +15,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    print(script(cgroupfs=args.cgroupfs, procfs=args.procfs, machine=args.machine), end="")
+    cgroupfs = args.cgroupfs and os.path.abspath(args.cgroupfs)  # the script changes its folder
+    print(script(cgroupfs=cgroupfs, procfs=os.path.abspath(args.procfs), machine=args.machine), end="")
     return 0

@@ -47,7 +47,7 @@ class ProbedMachine:
         return Sample(
             now,
             "psutil",  # the name of the source that reads a whole machine
-            cpu_usage=cpu_usage or None,
+            cpu_usage=cpu_usage,
             cpu_limit=UNLIMITED,
             cpu_visible=self._cpus,
             cpu_capacity=self._cpus,

@@ -40,6 +40,7 @@ class Output(NamedTuple):
     places: dict[str, Placement]  # by controller, with mounts relative to the cgroup root; none for a whole machine
     has_siblings: bool
     shell: str  # the id of the process that ran the script
+    parent: str  # and of the one that started that
     cgroup_files: dict[str, bytes]  # by path from the cgroup root; each lies at or above one of the places
     other_files: dict[str, bytes]  # by path from /proc, or else by absolute path
     processes: dict[int, dict[str, bytes]]  # `stat` and `statm`, by process id
@@ -54,7 +55,9 @@ def parse(output: str | bytes) -> Output:
     settings = {name: value for name, _, value in (line.partition(" ") for line in lines)}
     places = dict(_place(match) for match in map(_PLACE.fullmatch, lines) if match)
     folders = {folder for place in places.values() for folder in levels(place)}
-    found = Output(places, settings.get("siblings", "0") != "0", settings.get("shell", ""), {}, {}, {})
+    found = Output(
+        places, settings.get("siblings", "0") != "0", settings.get("shell", ""), settings.get("parent", ""), {}, {}, {}
+    )
     for heading, content in zip(sections[::2], sections[1::2], strict=True):
         path = os.fsdecode(heading).removeprefix(f"{settings.get('proc')}/")
         content = content[1:] + b"\n" if content.strip() else b""

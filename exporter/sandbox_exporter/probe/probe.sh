@@ -69,7 +69,7 @@ else
   add "$proc" stat vmstat pressure/cpu pressure/memory pressure/io
 fi
 if [ -z "$members" ] && cd "$proc"; then set +f; set -- [0-9]*; set -f; else set -- $pids; fi
-read -r self _ <"$proc/self/stat"
+IFS=' ' read -r self _ <"$proc/self/stat"
 left=512
 for pid do
   case $pid in 0 | "$self") continue ;; esac
@@ -77,7 +77,8 @@ for pid do
   [ "$left" -gt 0 ] || break
 done
 # The marks are put together here, so that a terminal's echo of this script holds none.
-printf '\n%s-probe 1 begin\nfiles %s\nproc %s\nshell %s\n%s' sandbox-exporter "$count" "$proc" $$ "$places"
+printf '\n%s-probe 1 begin\nfiles %s\nproc %s\nshell %s\nparent %s\n%s' \
+  sandbox-exporter "$count" "$proc" $$ "$PPID" "$places"
 if [ -n "$can_fork" ] && hash head; then
   command head -n 2000 $files
 else

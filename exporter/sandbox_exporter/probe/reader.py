@@ -47,11 +47,13 @@ class Reader:
         try:
             root = self._copy(output)
             source = self._source or _open(root, output)
-            sample = replace(source.read(now), populated=1)  # the probe itself was in it
+            sample = source.read(now)
         except (OSError, Gone) as error:
             raise UserError(f"cannot copy the probe's files to a temporary folder: {error}; check $TMPDIR") from error
         except (ValueError, OverflowError) as error:
             raise BadOutput("has a file that is not in the kernel's form") from error
+        # The probe itself ran in it, so it has a process and has used some CPU time.
+        sample = replace(sample, populated=1, cpu_usage=sample.cpu_usage or None)
         self._require_plausible(sample)
         self._source, self._places, self._latest = source, output.places, sample
         return sample
@@ -95,8 +97,9 @@ def _files(output: Output) -> dict[str, bytes]:
     own = output.places.get(UNIFIED) or output.places.get("memory")
     if own and own.relative and output.has_siblings:  # so a limit on its parent is a shared one
         files[f"cgroup/{own.path}-sibling/cgroup.procs"] = b""
-    # Only where a cgroup v2 has counted no CPU time are its processes asked.
-    if not (own and re.search(rb"usage_usec [1-9]", output.cgroup_files.get(f"{own.path}/cpu.stat", b""))):
+    # Where no cgroup counts CPU time, processes do. A command that is started from outside leaves its time with none.
+    is_counted = own and re.search(rb"usage_usec [1-9]", output.cgroup_files.get(f"{own.path}/cpu.stat", b""))
+    if not is_counted and output.parent in map(str, output.processes):
         files |= {f"proc/{pid}/stat": its["stat"] for pid, its in output.processes.items() if "stat" in its}
         files[f"cgroup/{own.path if own else '.'}/cgroup.procs"] = " ".join(map(str, output.processes)).encode()
     return files
