@@ -15,6 +15,7 @@ from sandbox_exporter.model import Process, Program, Sample
 from sandbox_exporter.model.evidence import KillSeen
 from sandbox_exporter.model.processes import Hidden, ProcessList, ProcessReading
 from sandbox_exporter.model.sample import is_near_limit, room_left
+from sandbox_exporter.sources.cgroup_files import peek
 from sandbox_exporter.sources.kernel_log import KernelLog
 from sandbox_exporter.sources.mounts import memory_mounts
 from sandbox_exporter.sources.processes import ProcessFiles, pids_in
@@ -119,9 +120,12 @@ class Inspector:
     def look(self, sample: Sample, *, is_asked: bool = False) -> ProcessList | None:
         """None where there was nothing to see, or no CPU time to spare."""
         shared = self.inspection.urgent if is_asked or is_near_limit(sample) else self.inspection.routine
-        readings = self._read(sample.at, shared)
+        earlier_pids, readings = self._pids, self._read(sample.at, shared)
         if readings is None:
             return None
+        if self._cgroup and (peek(self._cgroup, "oom_kills") or 0) > (sample.oom_kills or 0):
+            self._pids = array("i", {*earlier_pids, *self._pids})
+            return None  # a kill came first, so the list before this one is the last that has its victim
         hidden = self._hidden(readings)
         if hidden:
             self.latest = ProcessList(at=sample.at, held_bytes=sample.memory_unreclaimable or 0, hidden=hidden)

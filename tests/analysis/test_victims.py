@@ -47,3 +47,9 @@ def test_no_name_is_better_than_a_wrong_one(lists, survivors, expected):
 def test_pages_that_forked_workers_share_count_once():
     found = process_list(readings({"worker1": 60, "worker2": 60}), sample(0, {"all": 80}), None)
     assert [(each.name, each.count, each.memory_bytes) for each in found.programs] == [("worker", 2, 80 * MIB)]
+
+
+def test_memory_that_no_listed_process_holds_may_have_been_the_victims():
+    full = sample(0, {"all": 100})
+    before = process_list(readings({"calm": 1}), full, None)
+    assert inferred_victim(before, [], (), full, sample(1, {})) is None

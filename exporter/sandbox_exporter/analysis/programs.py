@@ -53,9 +53,11 @@ def process_list(readings: Sequence[ProcessReading], sample: Sample, earlier: Pr
 
     largest = heapq.nlargest(MOST_BY_MEMORY, readings, key=lambda each: each.resident_bytes)
     heaviest = heapq.nlargest(MOST_BY_CPU, readings, key=lambda each: each.cpu_seconds)
+    held = sample.memory_unreclaimable or 0
     return ProcessList(
         at=sample.at,
-        held_bytes=sample.memory_unreclaimable or 0,
+        held_bytes=held,
+        unlisted_bytes=max(held - (sample.memory_shared or 0) - sum(each.memory_bytes for each in readings), 0),
         programs=foremost(grouped(readings, sample, ended_cpu)),
         leading=tuple(map(with_growth, dict.fromkeys([*largest, *heaviest]))),
         ended_cpu=ended_cpu,

@@ -23,7 +23,7 @@ def inferred_victim(
 ) -> Process | None:
     """`sample` shows the kill and `previous` does not. `after` was read since; `unread` are the other ids listed."""
     known = {each.pid: each for each in before.leading} if before else {}
-    unexplained = _held_at_kill(previous, sample) - (before.held_bytes if before else 0)
+    unexplained = _held_at_kill(previous, sample) - (before.held_bytes - before.unlisted_bytes if before else 0)
     survivors = [each for each in after if not each.is_dying]
     for each in after:
         was = known.get(each.pid)

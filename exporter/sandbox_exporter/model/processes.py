@@ -41,6 +41,7 @@ class Zombies(Struct, frozen=True):
 class ProcessList(Struct, frozen=True, kw_only=True, gc=False):
     at: float  # monotonic clock
     held_bytes: int  # the sandbox's unreclaimable memory then
+    unlisted_bytes: int = 0  # the part of that which is neither shared memory nor in a process that was read
     programs: tuple[Program, ...] = ()  # the largest first. Their CPU time includes that of processes seen to end
     leading: tuple[ProcessReading, ...] = ()  # the largest, and the heaviest on CPU
     ended_cpu: dict[str, float] = {}  # by name

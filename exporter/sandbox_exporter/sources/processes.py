@@ -43,7 +43,7 @@ def parse_process(stat: bytes, statm: bytes, *, page_bytes: int = mmap.PAGESIZE)
             max(resident - shared, 0) * page_bytes,
             (int(fields[11]) + int(fields[12])) / _TICKS,
             int(fields[17]),
-            bool(is_dying),
+            bool(is_dying) or (bool(pages) and not resident),  # it may have died between the two files
         )
     except (IndexError, ValueError):
         return None
