@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 import time
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import yaml
@@ -71,7 +72,7 @@ class BusyNode(Node):
         self._due[self.now + STEP * dice.randint(48, 72)].append((name, f"app-{number}", is_killed))
 
 
-def replay(series, groups, is_exported):
+def replay(title, series, groups, is_exported):
     """Gives each of the costs in GOALS for one node, and checks that every kill is counted and announced."""
     end = WARM_UP + MEASURED
     epoch = int(time.time() - end) // 7200 * 7200 - 7200  # so that the head of its database holds all of it
@@ -103,22 +104,30 @@ def replay(series, groups, is_exported):
         ((_, counted),) = prometheus.query(f'sum(sum_over_time({NEW_ENDS}{{reason="OOMKilled"}}[3h]))', epoch + end)
     kills = [kill for node in nodes for kill in node.kills]
     waits = [min(at for at in counts if at >= since and name in counts[at]) - since for since, name in kills]
-    print(f"  {counted:.0f} of {len(kills)} kills counted; each in an alert within {max(waits)} s")
+    print(f"{title}: {counted:.0f} of {len(kills)} kills counted; each in an alert within {max(waits)} s")
     assert counted == len(kills)
     assert max(waits) + GROUP_WAIT <= 30
     return [cost / NODES for cost in costs]
 
 
-def main():
+def of_the_release():
     names = set(re.findall(r"^\| `(\w+)", released("docs/metrics.md"), re.MULTILINE))
-    print("The release:")
-    before = replay(
+    return replay(
+        "The release",
         Series(idle_workload=10**6),
         rule_groups(released),
         lambda text: {name := text.partition("{")[0], name.rpartition("_")[0]} & names,
     )
-    print("The chart's defaults:")
-    after = replay(Series(per_sandbox="notable"), rule_groups(lambda path: (ROOT / path).read_text()), lambda _: True)
+
+
+def of_the_chart():
+    groups = rule_groups(lambda path: (ROOT / path).read_text())
+    return replay("The chart's defaults", Series(per_sandbox="notable"), groups, lambda _: True)
+
+
+def main():
+    with ProcessPoolExecutor(2) as pool:
+        before, after = (each.result() for each in [pool.submit(of_the_release), pool.submit(of_the_chart)])
     print(f"{'For each node':24} {'release':>8} {'now':>8}  ratio   goal")
     for (name, goal), old, new in zip(GOALS.items(), before, after, strict=True):
         print(f"{name:24} {old:8.0f} {new:8.0f}  1/{old / new:<5.1f} 1/{goal}")

@@ -39,7 +39,7 @@ def _parsed(text, target):
 class PastPrometheus(_Server):
     def __init__(self, folder):
         (folder / "prometheus.yml").write_text("{}")
-        flags = ["--config.file=prometheus.yml", "--web.enable-remote-write-receiver"]
+        flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.enable-remote-write-receiver"]
         super().__init__([program("prometheus"), *flags], folder, None)
         self._connection = http.client.HTTPConnection(self.address, timeout=120)
         self._last = {}  # the series that each target or rule gave last time
