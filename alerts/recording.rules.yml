@@ -11,7 +11,7 @@ groups:
     expr: group by (cluster, job, instance, node) (sandbox_exporter_start_time_seconds) unless on (cluster, job, instance, node) present_over_time(instance:sandbox_exporter_watched:noted{group="kills"}[5m])
     labels:
       group: kills
-  - record: instance_workload:sandbox_fleet_ended:noted
+  - record: instance_workload:sandbox_fleet_ended:current
     expr: |-
       (
         max by (cluster, job, instance, node, namespace, owner, workload, reason) (sandbox_fleet_ended_total{reason="OOMKilled"} > 0 and timestamp(sandbox_fleet_ended_total{reason="OOMKilled"}) >= on (cluster, job, instance) group_left () max by (cluster, job, instance) (timestamp(sandbox_exporter_start_time_seconds)))
@@ -21,15 +21,13 @@ groups:
           or on (cluster, job, instance, node, namespace, owner, workload) group by (cluster, job, instance, node, namespace, owner, workload) (sandbox_fleet_ended_total{reason="OOMKilled"})
         )
       )
+    labels:
+      reason: OOMKilled
+  - record: instance_workload:sandbox_fleet_ended:noted
+    expr: |-
+      instance_workload:sandbox_fleet_ended:current{reason="OOMKilled"}
       unless
-      (
-        max by (cluster, job, instance, node, namespace, owner, workload, reason) (sandbox_fleet_ended_total{reason="OOMKilled"} > 0 and timestamp(sandbox_fleet_ended_total{reason="OOMKilled"}) >= on (cluster, job, instance) group_left () max by (cluster, job, instance) (timestamp(sandbox_exporter_start_time_seconds)))
-        * on (cluster, job, instance, node) group_left (run) count_values by (cluster, job, instance, node) ("run", max by (cluster, job, instance, node) (sandbox_exporter_start_time_seconds))
-        * on (cluster, job, instance, node, namespace, owner, workload) group_left (generation) (
-          count_values by (cluster, job, instance, node, namespace, owner, workload) ("generation", max by (cluster, job, instance, node, namespace, owner, workload) (sandbox_fleet_generation > 0 and timestamp(sandbox_fleet_generation) >= on (cluster, job, instance) group_left () max by (cluster, job, instance) (timestamp(sandbox_exporter_start_time_seconds))))
-          or on (cluster, job, instance, node, namespace, owner, workload) group by (cluster, job, instance, node, namespace, owner, workload) (sandbox_fleet_ended_total{reason="OOMKilled"})
-        )
-      ) == last_over_time(instance_workload:sandbox_fleet_ended:noted{reason="OOMKilled"}[10m])
+      instance_workload:sandbox_fleet_ended:current{reason="OOMKilled"} == last_over_time(instance_workload:sandbox_fleet_ended:noted{reason="OOMKilled"}[10m])
     labels:
       reason: OOMKilled
   - record: instance_workload:sandbox_fleet_ended:new
@@ -44,7 +42,7 @@ groups:
       ) > 0
     labels:
       reason: OOMKilled
-  - record: instance_workload:sandbox_fleet_ended_by_cause:noted
+  - record: instance_workload:sandbox_fleet_ended_by_cause:current
     expr: |-
       (
         max by (cluster, job, instance, node, namespace, owner, workload, cause) (sandbox_fleet_ended_by_cause_total > 0 and timestamp(sandbox_fleet_ended_by_cause_total) >= on (cluster, job, instance) group_left () max by (cluster, job, instance) (timestamp(sandbox_exporter_start_time_seconds)))
@@ -54,15 +52,11 @@ groups:
           or on (cluster, job, instance, node, namespace, owner, workload) group by (cluster, job, instance, node, namespace, owner, workload) (sandbox_fleet_ended_by_cause_total)
         )
       )
+  - record: instance_workload:sandbox_fleet_ended_by_cause:noted
+    expr: |-
+      instance_workload:sandbox_fleet_ended_by_cause:current
       unless
-      (
-        max by (cluster, job, instance, node, namespace, owner, workload, cause) (sandbox_fleet_ended_by_cause_total > 0 and timestamp(sandbox_fleet_ended_by_cause_total) >= on (cluster, job, instance) group_left () max by (cluster, job, instance) (timestamp(sandbox_exporter_start_time_seconds)))
-        * on (cluster, job, instance, node) group_left (run) count_values by (cluster, job, instance, node) ("run", max by (cluster, job, instance, node) (sandbox_exporter_start_time_seconds))
-        * on (cluster, job, instance, node, namespace, owner, workload) group_left (generation) (
-          count_values by (cluster, job, instance, node, namespace, owner, workload) ("generation", max by (cluster, job, instance, node, namespace, owner, workload) (sandbox_fleet_generation > 0 and timestamp(sandbox_fleet_generation) >= on (cluster, job, instance) group_left () max by (cluster, job, instance) (timestamp(sandbox_exporter_start_time_seconds))))
-          or on (cluster, job, instance, node, namespace, owner, workload) group by (cluster, job, instance, node, namespace, owner, workload) (sandbox_fleet_ended_by_cause_total)
-        )
-      ) == last_over_time(instance_workload:sandbox_fleet_ended_by_cause:noted[10m])
+      instance_workload:sandbox_fleet_ended_by_cause:current == last_over_time(instance_workload:sandbox_fleet_ended_by_cause:noted[10m])
   - record: instance_workload:sandbox_fleet_ended_by_cause:new
     expr: |-
       sum without (run, generation) (
@@ -73,7 +67,7 @@ groups:
           or time() - sandbox_exporter_start_time_seconds < 300
         )
       ) > 0
-  - record: instance_workload:sandbox_fleet_oom_kills_by_cause:noted
+  - record: instance_workload:sandbox_fleet_oom_kills_by_cause:current
     expr: |-
       (
         max by (cluster, job, instance, node, namespace, owner, workload, cause) (sandbox_fleet_oom_kills_by_cause_total > 0 and timestamp(sandbox_fleet_oom_kills_by_cause_total) >= on (cluster, job, instance) group_left () max by (cluster, job, instance) (timestamp(sandbox_exporter_start_time_seconds)))
@@ -83,15 +77,11 @@ groups:
           or on (cluster, job, instance, node, namespace, owner, workload) group by (cluster, job, instance, node, namespace, owner, workload) (sandbox_fleet_oom_kills_by_cause_total)
         )
       )
+  - record: instance_workload:sandbox_fleet_oom_kills_by_cause:noted
+    expr: |-
+      instance_workload:sandbox_fleet_oom_kills_by_cause:current
       unless
-      (
-        max by (cluster, job, instance, node, namespace, owner, workload, cause) (sandbox_fleet_oom_kills_by_cause_total > 0 and timestamp(sandbox_fleet_oom_kills_by_cause_total) >= on (cluster, job, instance) group_left () max by (cluster, job, instance) (timestamp(sandbox_exporter_start_time_seconds)))
-        * on (cluster, job, instance, node) group_left (run) count_values by (cluster, job, instance, node) ("run", max by (cluster, job, instance, node) (sandbox_exporter_start_time_seconds))
-        * on (cluster, job, instance, node, namespace, owner, workload) group_left (generation) (
-          count_values by (cluster, job, instance, node, namespace, owner, workload) ("generation", max by (cluster, job, instance, node, namespace, owner, workload) (sandbox_fleet_generation > 0 and timestamp(sandbox_fleet_generation) >= on (cluster, job, instance) group_left () max by (cluster, job, instance) (timestamp(sandbox_exporter_start_time_seconds))))
-          or on (cluster, job, instance, node, namespace, owner, workload) group by (cluster, job, instance, node, namespace, owner, workload) (sandbox_fleet_oom_kills_by_cause_total)
-        )
-      ) == last_over_time(instance_workload:sandbox_fleet_oom_kills_by_cause:noted[10m])
+      instance_workload:sandbox_fleet_oom_kills_by_cause:current == last_over_time(instance_workload:sandbox_fleet_oom_kills_by_cause:noted[10m])
   - record: instance_workload:sandbox_fleet_oom_kills_by_cause:new
     expr: |-
       sum without (run, generation) (
@@ -102,7 +92,7 @@ groups:
           or time() - sandbox_exporter_start_time_seconds < 300
         )
       ) > 0
-  - record: instance_workload:sandbox_fleet_oom_kills:noted
+  - record: instance_workload:sandbox_fleet_oom_kills:current
     expr: |-
       (
         max by (cluster, job, instance, node, namespace, owner, workload) (sandbox_fleet_oom_kills_total > 0 and timestamp(sandbox_fleet_oom_kills_total) >= on (cluster, job, instance) group_left () max by (cluster, job, instance) (timestamp(sandbox_exporter_start_time_seconds)))
@@ -112,15 +102,11 @@ groups:
           or on (cluster, job, instance, node, namespace, owner, workload) group by (cluster, job, instance, node, namespace, owner, workload) (sandbox_fleet_oom_kills_total)
         )
       )
+  - record: instance_workload:sandbox_fleet_oom_kills:noted
+    expr: |-
+      instance_workload:sandbox_fleet_oom_kills:current
       unless
-      (
-        max by (cluster, job, instance, node, namespace, owner, workload) (sandbox_fleet_oom_kills_total > 0 and timestamp(sandbox_fleet_oom_kills_total) >= on (cluster, job, instance) group_left () max by (cluster, job, instance) (timestamp(sandbox_exporter_start_time_seconds)))
-        * on (cluster, job, instance, node) group_left (run) count_values by (cluster, job, instance, node) ("run", max by (cluster, job, instance, node) (sandbox_exporter_start_time_seconds))
-        * on (cluster, job, instance, node, namespace, owner, workload) group_left (generation) (
-          count_values by (cluster, job, instance, node, namespace, owner, workload) ("generation", max by (cluster, job, instance, node, namespace, owner, workload) (sandbox_fleet_generation > 0 and timestamp(sandbox_fleet_generation) >= on (cluster, job, instance) group_left () max by (cluster, job, instance) (timestamp(sandbox_exporter_start_time_seconds))))
-          or on (cluster, job, instance, node, namespace, owner, workload) group by (cluster, job, instance, node, namespace, owner, workload) (sandbox_fleet_oom_kills_total)
-        )
-      ) == last_over_time(instance_workload:sandbox_fleet_oom_kills:noted[10m])
+      instance_workload:sandbox_fleet_oom_kills:current == last_over_time(instance_workload:sandbox_fleet_oom_kills:noted[10m])
   - record: instance_workload:sandbox_fleet_oom_kills:new
     expr: |-
       sum without (run, generation) (
@@ -131,7 +117,7 @@ groups:
           or time() - sandbox_exporter_start_time_seconds < 300
         )
       ) > 0
-  - record: instance_workload:sandbox_fleet_oom_child_kills:noted
+  - record: instance_workload:sandbox_fleet_oom_child_kills:current
     expr: |-
       (
         max by (cluster, job, instance, node, namespace, owner, workload) (sandbox_fleet_oom_child_kills_total > 0 and timestamp(sandbox_fleet_oom_child_kills_total) >= on (cluster, job, instance) group_left () max by (cluster, job, instance) (timestamp(sandbox_exporter_start_time_seconds)))
@@ -141,15 +127,11 @@ groups:
           or on (cluster, job, instance, node, namespace, owner, workload) group by (cluster, job, instance, node, namespace, owner, workload) (sandbox_fleet_oom_child_kills_total)
         )
       )
+  - record: instance_workload:sandbox_fleet_oom_child_kills:noted
+    expr: |-
+      instance_workload:sandbox_fleet_oom_child_kills:current
       unless
-      (
-        max by (cluster, job, instance, node, namespace, owner, workload) (sandbox_fleet_oom_child_kills_total > 0 and timestamp(sandbox_fleet_oom_child_kills_total) >= on (cluster, job, instance) group_left () max by (cluster, job, instance) (timestamp(sandbox_exporter_start_time_seconds)))
-        * on (cluster, job, instance, node) group_left (run) count_values by (cluster, job, instance, node) ("run", max by (cluster, job, instance, node) (sandbox_exporter_start_time_seconds))
-        * on (cluster, job, instance, node, namespace, owner, workload) group_left (generation) (
-          count_values by (cluster, job, instance, node, namespace, owner, workload) ("generation", max by (cluster, job, instance, node, namespace, owner, workload) (sandbox_fleet_generation > 0 and timestamp(sandbox_fleet_generation) >= on (cluster, job, instance) group_left () max by (cluster, job, instance) (timestamp(sandbox_exporter_start_time_seconds))))
-          or on (cluster, job, instance, node, namespace, owner, workload) group by (cluster, job, instance, node, namespace, owner, workload) (sandbox_fleet_oom_child_kills_total)
-        )
-      ) == last_over_time(instance_workload:sandbox_fleet_oom_child_kills:noted[10m])
+      instance_workload:sandbox_fleet_oom_child_kills:current == last_over_time(instance_workload:sandbox_fleet_oom_child_kills:noted[10m])
   - record: instance_workload:sandbox_fleet_oom_child_kills:new
     expr: |-
       sum without (run, generation) (
@@ -382,7 +364,7 @@ groups:
           or
           up{job=~"(?i).*sandbox[-_]exporter.*"} == 0 unless on (cluster, job) instance:sandbox_exporter_known:info{mode="sidecar"}
         )
-        or present_over_time(sandbox_fleet_running[5m]) and on (cluster, job, instance) up == 0
+        or (present_over_time(instance_workload:sandbox_scale:factor[5m]) or present_over_time(sandbox_fleet_running[1m])) and on (cluster, job, instance) up == 0
       ), "reason", "exporter_down", "", "")
       or label_replace(group by (cluster, namespace, owner, workload) (
         workload:sandbox_fleet_running:sum > 0 and on (cluster) (

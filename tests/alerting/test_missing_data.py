@@ -208,6 +208,10 @@ UNAVAILABLE = "kube_daemonset_status_number_unavailable"
             exporter("a:1", running=19) + exporter("b:1", 0.1, FROM_10M, mode="sidecar"),
             factor(600, 30),
         ),
+        "a sidecar stops answering": (
+            IDLE + exporter("b:1", 0.1, UNTIL_5M, failing=((300, END + 1),), mode="sidecar"),
+            held("exporter_down", 315, 540) + free(660),
+        ),
         "a target has never answered": (
             IDLE + series("up", 0, job="monitoring/sandbox-exporter", instance="b:1"),
             held("exporter_down", 1, END),

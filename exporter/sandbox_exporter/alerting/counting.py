@@ -72,10 +72,16 @@ def _count(
                 or on ({NODE_WORKLOAD}) group by ({NODE_WORKLOAD}) ({counter})
               )
             )"""
+    first = []
+    if group == "kills":
+        # Few of these counters are above 0, so recording those is cheaper than reading them all twice.
+        first = [Recording(new.replace(":new", ":current"), f"\n            {now}", labels or {})]
+        now = first[0].name + only
     # The offset leaves out this evaluation's own samples. A counter with no earlier note is all new if its exporter
     # was being watched or has only just started; otherwise its age is unknown, and it only sets the baseline.
     # Exporters are forgotten before their counters are, so that a long gap never passes for a birth.
     return [
+        *first,
         Recording(
             notes,
             f"""

@@ -56,9 +56,10 @@ def _cpu_at_most(span: str) -> Recording:
 def _holds(thresholds: Thresholds) -> Recording:
     seconds = window(thresholds)
     span = duration(seconds)
+    # The recorded series has fewer samples to read, and the exporter's own covers the time since the last evaluation.
+    ran_lately = f"(present_over_time({series.NODE_SCALE_FACTOR}[5m]) or present_over_time(sandbox_fleet_running[1m]))"
     reasons = {
-        "exporter_down": _every_workload(nodes.DOWN)
-        + f"\nor present_over_time(sandbox_fleet_running[5m]) and on {_TARGET} up == 0",
+        "exporter_down": _every_workload(nodes.DOWN) + f"\nor {ran_lately} and on {_TARGET} up == 0",
         "exporter_missing": _every_workload(nodes.MISSING),
         "exporter_unavailable": _every_workload(nodes.UNAVAILABLE_PODS),
         "scrapes_missing": f"""
