@@ -5,7 +5,8 @@ import re
 import pytest
 
 from sandbox_exporter.config import Caps, Config, Series
-from sandbox_exporter.model import Origin
+from sandbox_exporter.model import Origin, events
+from sandbox_exporter.model.evidence import KillSeen
 from tests.exposition.node import Node
 
 
@@ -80,3 +81,11 @@ def test_idle_workloads_series_go_and_those_with_a_kill_stay_for_an_hour():
     assert workloads() == {"job-0", "busy"}
     node.run(2800, step=100)
     assert workloads() == {"busy"}
+
+
+def test_a_kill_from_before_a_sandbox_was_named_is_among_the_findings():
+    node = node_with("none")
+    kills = (KillSeen(at=0, count=1, total=1, outlived=True),)
+    node.fleet.apply(events.KillsSeen("early", kills))
+    node.start("early")
+    assert node.total("sandbox_fleet_findings", '"oom_child_killed"') == 1

@@ -184,6 +184,8 @@ class Fleet:
         if kills.total(sandbox.kills) > baseline.kills:
             self.totals.note_kill(sandbox)
             self._tell("oom_kill", sandbox)
+        if sandbox.kills and sandbox.emptied is None and sandbox.on_findings(sandbox.findings()) and not baseline.kills:
+            self._tell("finding", sandbox)
         self._conclude(sandbox)
 
     def _add_kills(self, sandbox: Sandbox, seen: kills.Kills) -> None:
