@@ -17,7 +17,7 @@ _CHARTS_LIMIT = 512 * MIB
 _SHARE_OF_HOST = 1 / 16  # with no limit, it keeps to this or to the chart's limit, whichever is more
 _FIXED_BYTES = 80 * MIB  # Python, the libraries, the event log and the answers under way
 _SHARE_FOR_CLIENTS = 0.45
-_SANDBOX_BYTES = 22 << 10  # its state, its history and its watches
+_SANDBOX_BYTES = 26 << 10  # its state, its history, its processes, its steps and its watches
 _DESCRIPTOR_BYTES = 5600  # once it has been read
 _CLIENT_BYTES, _TLS_CLIENT_BYTES = 84 << 10, 224 << 10  # of one that has stopped reading
 

@@ -5,6 +5,8 @@ from itertools import pairwise
 import pytest
 
 from sandbox_exporter.clock import from_iso
+from sandbox_exporter.fleet import steps
+from sandbox_exporter.model.events import StepBegan, StepEnded
 from tests.fleet.driver import Driver
 
 
@@ -70,3 +72,11 @@ def test_one_that_is_held_back_or_growing_never_says_down(driver, strain):
         }
         driver.run(1, cores=0.1, **values[strain])
     assert driver.sandbox.signal == "hold"
+
+
+def test_the_steps_of_the_whole_fleet_have_a_cap(driver, monkeypatch):
+    monkeypatch.setattr(steps, "MOST_IN_FLEET", 6)
+    for index in range(1, 20):
+        driver.fleet.apply(StepBegan("a", index, "a step"))
+        driver.fleet.apply(StepEnded("a", index))
+    assert [step.index for step in driver.sandbox.record().steps] == [15, 16, 17, 18, 19]

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from sandbox_exporter.analysis import kills
 from sandbox_exporter.config import Config
+from sandbox_exporter.fleet import steps
 from sandbox_exporter.fleet.nesting import Nesting
 from sandbox_exporter.fleet.sandbox import Phase, Sandbox
 from sandbox_exporter.fleet.series_registry import SeriesRegistry, is_suffixed
@@ -44,6 +45,12 @@ class Fleet:
         self._lingering: set[Sandbox] = set()
         self._nestings: dict[Sandbox, Nesting] = {}
         self._saved_cpu: dict[Sandbox, float | None] = {}
+        self._steps_held: dict[Sandbox, int] = {}
+        self._steps_in_all = 0
+
+    @property
+    def has_room_for_steps(self) -> bool:
+        return self._steps_in_all < steps.MOST_IN_FLEET
 
     def subscribe(self, subscriber: Callable[[Change], None]) -> None:
         self._subscribers.append(subscriber)
@@ -104,9 +111,9 @@ class Fleet:
             case events.ProcessesSeen():
                 sandbox.on_processes(event.processes)
             case events.StepBegan() if sandbox.uid in self.live and sandbox.on_step_began(event.index, event.name):
-                self._tell("changed", sandbox)
-            case events.StepEnded() if sandbox.on_step_ended(event.index):
-                self._tell("changed", sandbox)
+                self._on_steps_changed(sandbox)
+            case events.StepEnded() if sandbox.on_step_ended(event.index, may_grow=self.has_room_for_steps):
+                self._on_steps_changed(sandbox)
             case events.Emptied():
                 sandbox.on_emptied(event.time)
             case events.Ended():
@@ -196,6 +203,11 @@ class Fleet:
             if sandbox.emptied is None and sandbox.on_findings(sandbox.findings()):
                 self._tell("finding", sandbox)
 
+    def _on_steps_changed(self, sandbox: Sandbox) -> None:
+        self._steps_in_all += sandbox.steps.held - self._steps_held.get(sandbox, 0)
+        self._steps_held[sandbox] = sandbox.steps.held
+        self._tell("changed", sandbox)
+
     def _conclude(self, sandbox: Sandbox) -> None:
         if sandbox.phase is Phase.UNNAMED or not sandbox.on_conclusion():
             return
@@ -236,5 +248,6 @@ class Fleet:
     def _forget(self, sandbox: Sandbox) -> None:
         self._all.pop(sandbox.uid, None)
         self._closed.discard(sandbox)
+        self._steps_in_all -= self._steps_held.pop(sandbox, 0)
         self._baselines.pop(sandbox, None)
         self._resumed_ids.pop(sandbox, None)

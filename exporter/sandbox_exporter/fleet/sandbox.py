@@ -162,10 +162,10 @@ class Sandbox:
         )
         return True
 
-    def on_step_ended(self, index: int) -> bool:
+    def on_step_ended(self, index: int, *, may_grow: bool) -> bool:
         """A step that is open when the sandbox empties ends with its verdict."""
         if self.emptied is None and (step := self.steps.open.get(index)):
-            self.steps.on_ended(records.step_record(self, step, has_ended=True))
+            self.steps.on_ended(records.step_record(self, step, has_ended=True), may_grow=may_grow)
             return True
         return False
 

@@ -8,7 +8,9 @@ from sandbox_exporter.model import Sample, Step
 from sandbox_exporter.model.events import StepStart
 from sandbox_exporter.model.processes import ProcessList
 
-MOST_OPEN, MOST_ENDED = 32, 64
+MOST_OPEN, MOST_ENDED = 32, 64  # in one sandbox
+# Once the fleet holds this many steps, which take about 2 KiB each, no sandbox gets room for more than a few.
+MOST_IN_FLEET, FEW = 20_000, 2
 
 
 class OpenStep:
@@ -28,6 +30,10 @@ class Steps:
         self.ended = {step.index: step for step in earlier if step.ended_at}
         self.next_index = max((step.index for step in earlier), default=0) + 1
 
+    @property
+    def held(self) -> int:
+        return len(self.open) + len(self.ended)
+
     def on_began(self, start: StepStart, processes: ProcessList | None) -> OpenStep:
         self.next_index = max(self.next_index, start.index + 1)
         return self.open.setdefault(start.index, OpenStep(start, processes))
@@ -36,10 +42,10 @@ class Steps:
         for step in self.open.values():
             step.life.on_sample(sample)
 
-    def on_ended(self, step: Step) -> None:
+    def on_ended(self, step: Step, *, may_grow: bool = True) -> None:
         """Past the cap, the oldest of those in the least trouble goes."""
         del self.open[step.index]
-        if len(self.ended) >= MOST_ENDED:
+        if len(self.ended) >= (MOST_ENDED if may_grow else FEW):
             del self.ended[min(self.ended.values(), key=lambda each: (bool(each.kills), bool(each.findings))).index]
         self.ended[step.index] = step
 

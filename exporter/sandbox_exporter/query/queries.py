@@ -141,12 +141,12 @@ class Queries(StoredQueries):
     def processes(self, sandbox: Sandbox) -> list[Program]:
         """Now, the largest first. Raises HasEnded or CannotSee."""
         self._node.sampler.refresh(sandbox.uid)
-        follower = self._node.sampler.follower(sandbox.uid)
+        inspector = self._node.sampler.inspector(sandbox.uid)
         if sandbox.emptied is not None:
             raise HasEnded
-        if follower is None or follower.inspector is None:
+        if inspector is None:
             raise CannotSee("this exporter does not read that sandbox's processes; its record has those that are known")
-        found = follower.inspector.programs_now(follower.latest)
+        found = inspector.programs_now(sandbox.latest)
         if isinstance(found, str):
             raise CannotSee(_WHY_HIDDEN[found])
         return found[:_MOST_PROGRAMS]

@@ -4,7 +4,7 @@ import asyncio
 
 from sandbox_exporter.analysis import kills
 from sandbox_exporter.fleet.sandbox import Sandbox
-from sandbox_exporter.fleet.steps import MOST_OPEN
+from sandbox_exporter.fleet.steps import FEW, MOST_OPEN
 from sandbox_exporter.model import Step
 from sandbox_exporter.model.events import StepBegan, StepEnded
 from sandbox_exporter.query.queries import HasEnded, Node
@@ -19,8 +19,8 @@ class TooManySteps(Exception):
 
 async def begin_step(node: Node, sandbox: Sandbox, name: str) -> Step:
     await _read_afresh(node, sandbox)
-    if len(sandbox.steps.open) >= MOST_OPEN:
-        raise TooManySteps(f"that sandbox has {MOST_OPEN} open steps, which is the cap; end some first")
+    if (count := len(sandbox.steps.open)) >= (MOST_OPEN if node.fleet.has_room_for_steps else FEW):
+        raise TooManySteps(f"that sandbox has {count} open steps, which is the cap; end some first")
     index = sandbox.steps.next_index
     node.fleet.apply(StepBegan(sandbox.uid, index, name))
     if (step := sandbox.step(index)) is None:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from sandbox_exporter.analysis.verdict import as_running
 from sandbox_exporter.clock import from_iso
+from sandbox_exporter.inspector import Inspector
 from sandbox_exporter.model import Record
 from sandbox_exporter.model.events import Appeared, Closed, Deleted, Emptied, Named, Reported
 from sandbox_exporter.sources.locate import CALLERS
@@ -43,6 +44,7 @@ class _ServedRun:
         self.progress = progress
         self.folder = folder
         self._fleet = context.fleet
+        self._inspection = context.inspection
         self._on_ending = on_ending
 
     def refresh(self, now: float) -> None:
@@ -62,6 +64,11 @@ class _ServedRun:
 
     def cpu_changed(self) -> bool:
         return True
+
+    def inspector(self) -> Inspector | None:
+        """For a run with a cgroup that we can see."""
+        cgroup = os.path.realpath(self.folder.cgroup_link)
+        return Inspector(self._inspection, cgroup) if os.path.isdir(cgroup) else None
 
     def follower(self) -> None:
         return None

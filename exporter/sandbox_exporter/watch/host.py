@@ -25,6 +25,9 @@ class HostReader:
     def cpu_changed(self) -> bool:
         return True
 
+    def inspector(self) -> None:
+        return None
+
     def follower(self) -> None:
         return None
 

@@ -9,6 +9,7 @@ from typing import Protocol
 from sandbox_exporter.clock import Clock
 from sandbox_exporter.fleet.fleet import Fleet
 from sandbox_exporter.follower import Follower
+from sandbox_exporter.inspector import Inspector
 
 ATTENTION_SECONDS = 10.0
 _SLICE = 50  # sandboxes read between turns of the event loop, so that an end never waits for a whole pass
@@ -28,6 +29,8 @@ class Reader(Protocol):
 
     def memory_now(self) -> int | None:
         """Its unreclaimable memory, read with no other effect."""
+
+    def inspector(self) -> Inspector | None: ...
 
     def follower(self) -> Follower | None:
         """What passes its readings on, where that is in this process."""
@@ -88,6 +91,9 @@ class Sampler:
     def refresh(self, uid: str) -> None:
         if sampled := self._all.get(uid):
             sampled.reader.refresh(self._clock.monotonic())
+
+    def inspector(self, uid: str) -> Inspector | None:
+        return sampled.reader.inspector() if (sampled := self._all.get(uid)) else None
 
     def follower(self, uid: str) -> Follower | None:
         return sampled.reader.follower() if (sampled := self._all.get(uid)) else None

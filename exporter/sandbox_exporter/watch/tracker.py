@@ -117,6 +117,9 @@ class Tracker:
             if seconds_left < _LAST_SECONDS and self._timer is None:
                 self._later(max(seconds_left / 3, _SOONEST_SECONDS))
 
+    def inspector(self) -> Inspector | None:
+        return self.run.inspector if self.run else None
+
     def follower(self) -> WatchedRun | None:
         return self.run
 

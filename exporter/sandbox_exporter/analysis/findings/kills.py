@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from sandbox_exporter.analysis.findings.memory import CEILING_ACTION
-from sandbox_exporter.analysis.findings.observed import Observed, largest_holder, remedy_for_holder
+from sandbox_exporter.analysis.findings.observed import Observed, largest_holder, remedy_for_holder, shrink
 from sandbox_exporter.config import Thresholds
 from sandbox_exporter.model import Cause, Finding, Kill, Process, finite
 from sandbox_exporter.model.evidence import KillSeen
@@ -104,10 +104,4 @@ def _why_unnamed(kill: KillSeen) -> str:
 
 
 def _own_remedy(seen: Observed, kill: Kill | None) -> str | None:
-    if remedy := remedy_for_holder(seen):
-        return remedy
-    return (
-        f"Make `{kill.process.name}` use less memory, or raise the limit if it needs that much."
-        if kill and kill.process
-        else None
-    )
+    return remedy_for_holder(seen) or (shrink(kill.process.name) if kill and kill.process else None)

@@ -51,7 +51,11 @@ def remedy_for_holder(seen: Observed) -> str | None:
         return "Delete its files in /dev/shm and other tmpfs folders, or keep them on a disk. They count as memory."
     if holder and seen.programs[0].count > 1:
         return f"Run fewer `{seen.programs[0].name}` processes at once, or raise the memory limit."
-    return None
+    return shrink(seen.programs[0].name) if holder else None
+
+
+def shrink(name: str) -> str:
+    return f"Make `{name}` use less memory, or raise the limit if it needs that much."
 
 
 def is_hidden(seen: Observed) -> bool:
