@@ -23,13 +23,15 @@ def most_needed_between(earlier: Sample, later: Sample) -> float:
         if later.source == "psutil" or later.memory_limit is None:
             return math.inf
         ceiling = later.memory_limit
-    cache = min(
-        (earlier.memory_active_file or 0) + (earlier.memory_inactive_file or 0),
-        (later.memory_active_file or 0) + (later.memory_inactive_file or 0),
-    )
-    swap, swap_peak = max(earlier.memory_swap or 0, later.memory_swap or 0), later.memory_swap_peak
+    # This runs for most readings of a busy sandbox, hence the comparisons in place of `min` and `max`.
+    cache_then = (earlier.memory_active_file or 0) + (earlier.memory_inactive_file or 0)
+    cache_now = (later.memory_active_file or 0) + (later.memory_inactive_file or 0)
+    cache = cache_then if cache_then < cache_now else cache_now
+    swap_then, swap_now, swap_peak = earlier.memory_swap or 0, later.memory_swap or 0, later.memory_swap_peak
+    swap = swap_then if swap_then > swap_now else swap_now
     if later.memory_reclaimed is None or earlier.memory_reclaimed is None:
         may_have_reclaimed = ceiling >= _NEAR_CAPACITY * (later.memory_capacity or 0)
         return ceiling - (0 if may_have_reclaimed else cache) + max(swap, swap_peak or 0)
     most = ceiling - cache + swap + (later.memory_reclaimed - earlier.memory_reclaimed) * mmap.PAGESIZE
-    return most if swap_peak is None else min(most, ceiling + max(swap, swap_peak))
+    with_all_swap = math.inf if swap_peak is None else ceiling + (swap if swap > swap_peak else swap_peak)
+    return most if most < with_all_swap else with_all_swap

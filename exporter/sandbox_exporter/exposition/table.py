@@ -85,7 +85,8 @@ READINGS = Group("Per sandbox: readings", _PER_SANDBOX, (
 
 # Attributes of `fleet.sandbox.Sandbox`.
 STATE = Group("Per sandbox: state", _PER_SANDBOX, (
-    Metric("sandbox_memory_peak_bytes", "memory_peak", "The most memory used, page cache included.", lingers=True),
+    Metric("sandbox_memory_peak_bytes", "life.memory_peak", "The most memory used, page cache included.",
+           lingers=True),
     Metric("sandbox_memory_peak_sampled", "memory_peak_sampled",
            "1 where the peak is the highest reading, for want of the kernel's own.", lingers=True),
     Metric("sandbox_autoscale_signal", "autoscale_signal", "1 scale up, 0 hold, -1 scale down. Needs a full window."),

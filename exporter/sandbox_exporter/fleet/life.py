@@ -78,7 +78,8 @@ class Life:
             if sample.memory_needed_at_most:
                 self._need_at_most = sample.memory_needed_at_most
             elif sample.memory_swap_peak != 0 or swap or (sample.memory_peak or UNLIMITED) > self._need_at_most:
-                self._need_at_most = max(self._need_at_most, most_needed_between(known, sample))
+                needed = most_needed_between(known, sample)
+                self._need_at_most = needed if needed > self._need_at_most else self._need_at_most
             self.known = sample
         self._last_unreadable = sample.unreadable
 
@@ -111,7 +112,7 @@ class Life:
     @property
     def peak_is_sampled(self) -> bool:
         """The kernel's peak may be missing, or left by an earlier run in the same cgroup."""
-        return self.known.memory_peak is None or self.known.memory_peak == self.before.memory_peak
+        return self.known.memory_peak in (None, self.before.memory_peak)
 
     @property
     def memory_peak(self) -> int | None:

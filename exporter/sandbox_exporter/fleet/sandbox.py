@@ -276,15 +276,14 @@ class Sandbox:
     def tally(self, now: float) -> Tally:
         """A kill counts as outlived only once no late exit can claim it, because a total cannot be taken back."""
         life, seen = self.life, self.kills
-        outlived = 0
+        killed = outlived = 0
         if seen:
+            killed = kills.total(seen)
             settled = now if self.emptied is None else min(now, self.emptied)
             outlived = kills.outlived_total(
                 seen, before=float("inf") if self.final else settled - kills.LATE_EXIT_SECONDS
             )
-        return Tally(
-            life.cpu_seconds or 0, life.throttled_seconds or 0, life.stalled_seconds, kills.total(seen), outlived
-        )
+        return Tally(life.cpu_seconds or 0, life.throttled_seconds or 0, life.stalled_seconds, killed, outlived)
 
     def record(self, *, whole_life: bool = False) -> Record:
         """While it runs, its findings are from its recent past, unless those of its `whole_life` are asked for."""
@@ -328,11 +327,7 @@ class Sandbox:
     def signal(self) -> Signal | None:
         return self.recent.signal if self.recent else None
 
-    # The next four are rows of the table of metrics.
-
-    @property
-    def memory_peak(self) -> int | None:
-        return self.life.memory_peak
+    # The next three are rows of the table of metrics.
 
     @property
     def memory_peak_sampled(self) -> int | None:

@@ -83,10 +83,11 @@ class Levels:
 
     def add_reading(self, sample: Sample) -> None:
         cores, room, held = sample.cpu_capacity, sample.memory_capacity, sample.memory_unreclaimable
+        high = sample.memory_high
         if cores is not None:
             self.cpu_capacity = (self.cpu_capacity or 0) + cores
         if room is not None and held is not None:
-            self.memory_capacity = (self.memory_capacity or 0) + int(min(room, sample.memory_high or room))
+            self.memory_capacity = (self.memory_capacity or 0) + int(high if high and high < room else room)
             self.memory_held = (self.memory_held or 0) + held
         if cores is None or room is None or held is None or sample.cpu_usage is None:
             self.unread = (self.unread or 0) + 1

@@ -132,4 +132,5 @@ def binds(limit: float | None, above: float) -> bool:
 def headroom(limit: float, unreclaimable: int | None, above: float | None) -> float | None:
     if unreclaimable is None or above is None:
         return None
-    return min(max(limit - unreclaimable, 0), above)
+    own = limit - unreclaimable if limit > unreclaimable else 0
+    return own if own < above else above

@@ -25,6 +25,8 @@ _MEMORY_USAGE, _MEMORY_LIMIT, _MEMORY_HIGH = _at("memory_usage"), _at("memory_li
 _PIDS_LIMIT, _PIDS_REFUSED = _at("pids_limit"), _at("pids_refused")
 _reclaimable = itemgetter(*map(_at, RECLAIMABLE))
 _details_basis = itemgetter(*map(_at, Details.BASIS))
+# With no swap, reclaim changes none of the details, and it goes on all the time.
+_details_basis_without_swap = itemgetter(*(_at(name.replace("reclaimed", "swap")) for name in Details.BASIS))
 
 
 class Tree:
@@ -127,7 +129,8 @@ class Cgroup2:
             memory_limit = UNLIMITED
         elif memory_limit != UNLIMITED:
             room = headroom(memory_limit, unreclaimable, room)
-        if (basis := _details_basis(values)) != details.basis:
+        basis = _details_basis(values) if self._tree.has_swap else _details_basis_without_swap(values)
+        if basis != details.basis:
             details.update(now, basis, memory_limit)
         if (values[_CPU_STALLED] or 0) > details.next_look_inside:
             details.look_inside(values[_CPU_STALLED])
