@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.exporter import events
 from tests.support.tree import MIB, cpu_stat, memory, memory_events
+from tools.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -16,7 +17,8 @@ SECONDS, LIMIT = 25, 1000 * MIB
 def test_a_leak_is_announced_while_a_third_of_the_room_is_left(tree, serve):
     for number in range(1000):
         tree.add(f"jobs/{number}", {"memory.max": LIMIT, **memory(MIB)})
-    exporter = serve()
+    exporter = serve(config="thresholds: {autoscale_samples: 1}")  # so that all are soon calm, and seldom read
+    eventually(lambda: len(exporter.scrape().series("sandbox_autoscale_signal")) == 1000, interval=1)
 
     def leak():
         began = time.monotonic()

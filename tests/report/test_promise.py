@@ -84,7 +84,7 @@ WAYS = {
     "one late check with no cgroup": lambda readings: [of_processes(readings[-1])],
     "run": every(0.25),
     "run with no cgroup": every(0.25, of_processes),
-    **{f"serve, every {seconds} s": every(seconds) for seconds in (1, 2, 3, 4)},
+    **{f"serve, every {seconds} s": every(seconds) for seconds in (1, 2, 3, 4, 8)},
     "serve, with no swap peak": every(1, lambda sample: replace(sample, memory_swap_peak=None)),
     "serve, with no peak at all": every(1, lambda sample: replace(sample, memory_swap_peak=None, memory_peak=None)),
 }

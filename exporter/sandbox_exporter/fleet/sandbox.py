@@ -324,6 +324,12 @@ class Sandbox:
         return snapshots
 
     @property
+    def is_calm(self) -> bool:
+        """It has its autoscale signal, no open step, and no sign of trouble."""
+        recent = self.recent
+        return bool(recent and recent.signal and not (recent.is_strained or self.warnings or self.steps.open))
+
+    @property
     def signal(self) -> Signal | None:
         return self.recent.signal if self.recent else None
 

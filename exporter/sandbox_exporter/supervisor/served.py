@@ -62,6 +62,9 @@ class _ServedRun:
 
     tick = refresh
 
+    def is_calm(self) -> bool:
+        return False
+
     def cpu_changed(self) -> bool:
         return True
 

@@ -22,6 +22,9 @@ class HostReader:
 
     tick = refresh
 
+    def is_calm(self) -> bool:
+        return False
+
     def cpu_changed(self) -> bool:
         return True
 

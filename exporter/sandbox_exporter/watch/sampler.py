@@ -13,7 +13,7 @@ from sandbox_exporter.inspector import Inspector
 
 ATTENTION_SECONDS = 10.0
 _SLICE = 50  # sandboxes read between turns of the event loop, so that an end never waits for a whole pass
-_LONGEST_STRIDE = 4  # ticks between two samples of one sandbox, however large the fleet
+_LONGEST_STRIDE = 4  # ticks between two looks at one sandbox, however large the fleet
 _MOST_WHILE_ATTENDED = 2500  # in one tick; more would take more history than the memory budget has
 _SMALL_FLEET = 8  # read in full on every tick, idle or not
 
@@ -29,6 +29,9 @@ class Reader(Protocol):
 
     def memory_now(self) -> int | None:
         """Its unreclaimable memory, read with no other effect."""
+
+    def is_calm(self) -> bool:
+        """Whether a cheap look shows it far from any trouble."""
 
     def inspector(self) -> Inspector | None: ...
 
@@ -125,6 +128,12 @@ class Sampler:
             for each in everyone
             if not each.streams and (now < each.attended_until or (ticks + each.turn) % stride == 0)
         ]
+        if stride == _LONGEST_STRIDE:  # a calm one sits out every other turn
+            due = [
+                each
+                for each in due
+                if now < each.attended_until or (ticks + each.turn) // stride % 2 or not each.reader.is_calm()
+            ]
         # An idle sandbox's limits and cache can still change, so one a tick is read in full anyway.
         small, chosen = len(everyone) <= _SMALL_FLEET, due[ticks // stride % len(due)] if due else None
         await self._sample(due, in_full=lambda sampled: small or sampled is chosen or sampled.reader.cpu_changed())

@@ -11,6 +11,7 @@ from sandbox_exporter.inspector import Inspector
 from sandbox_exporter.model import Identity, Sample
 from sandbox_exporter.model.events import Appeared
 from sandbox_exporter.model.identity import new_uid
+from sandbox_exporter.model.sample import room_left
 from sandbox_exporter.sources.base import Gone, Source
 from sandbox_exporter.sources.cgroup2 import created_at
 from sandbox_exporter.sources.cgroup_files import peek
@@ -25,6 +26,7 @@ _TRICKLE_SECONDS = 0.05  # more than that is another run
 _FILES_DUE_SECONDS = 0.5  # in an ordinary folder, how long a missing cgroup.events may be on its way
 _NOISY_NOTICES = 50  # in one second, none of them a kill
 _REST_SECONDS = 5.0
+_CALM_TURNS_LEFT = 16  # of the sampler's, for which its memory would last at the rate since its last reading
 # With this many seconds of memory left at its rate of growth, a sandbox is read every second; and then more often.
 _GROWING_SECONDS, _LAST_SECONDS = 60, 2.5
 _GROWTH_PAUSE_SECONDS, _SOONEST_SECONDS = 2.5, 0.05
@@ -137,6 +139,15 @@ class Tracker:
         if self._network:
             self._network.close()
         self._network = None
+
+    def is_calm(self) -> bool:
+        sandbox = self._context.fleet.get(self.run.uid) if self.run else None
+        if not (sandbox and sandbox.is_calm and self._source and self._place.path):
+            return False
+        if not self._source.cpu_changed():
+            return True
+        usage, latest = peek(self._place.path, "memory_usage"), sandbox.latest
+        return usage is not None and usage - (latest.memory_usage or 0) < room_left(latest) / _CALM_TURNS_LEFT
 
     def cpu_changed(self) -> bool:
         return self._source is not None and self._source.cpu_changed()
