@@ -23,7 +23,8 @@ def before_boot(folder):
     stand_ins.exporter(folder / "exporter.tar")
     for kernel_log in (False, True):
         values = f"--set=dashboards.enabled=false,hub.persistence.enabled=false,kernelLog.enabled={kernel_log}"
-        text = json.dumps(shipped.chart(values))
+        # With no API server, the kubelet has no address to give a pod on the node's network.
+        text = json.dumps(shipped.chart(values)).replace("$(POD_IP)", "127.0.0.1")
         (folder / f"{kernel_log}.json").write_text(text.replace("sandbox-exporter-hub.monitoring.svc", "127.0.0.1"))
 
 
