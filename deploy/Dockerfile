@@ -1,4 +1,4 @@
-# From the top of the repository: docker build -f deploy/Dockerfile -t sandbox-exporter:0.1.0 .
+# From the top of the repository: docker build -f deploy/Dockerfile -t sandbox-exporter:0.2.0 .
 ARG BASE=python:3.13-slim
 
 FROM ${BASE} AS build

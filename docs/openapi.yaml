@@ -2,7 +2,7 @@
 openapi: 3.1.0
 info:
   title: sandbox-exporter
-  version: 0.1.0
+  version: 0.2.0
 servers:
 - url: http://127.0.0.1:44772
 security:

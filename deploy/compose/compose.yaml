@@ -11,7 +11,7 @@ x-service: &service
 services:
   exporter:
     <<: *service
-    image: sandbox-exporter:0.1.0
+    image: sandbox-exporter:0.2.0
     pull_policy: build
     build: {context: ../.., dockerfile: deploy/Dockerfile}
     command:

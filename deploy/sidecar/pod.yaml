@@ -46,7 +46,7 @@ spec:
         limits: {cpu: 500m, memory: 64Mi}
   initContainers:
     - name: exporter
-      image: sandbox-exporter:0.1.0
+      image: sandbox-exporter:0.2.0
       restartPolicy: Always
       args:
         - serve

@@ -1,6 +1,6 @@
 """Tells Prometheus, and people, what each sandbox is getting and using, and why it ended."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # The Python API. Each name is imported on first use, so that the commands do not pay for it.
 _MODULES = {

@@ -13,7 +13,7 @@ import msgspec
 
 from sandbox_exporter import credentials
 from sandbox_exporter.errors import UserError
-from sandbox_exporter.hosts import is_loopback
+from sandbox_exporter.hosts import checked_url, is_loopback
 from sandbox_exporter.model import Record
 from sandbox_exporter.tls import verifying_context
 
@@ -53,13 +53,12 @@ class Server:
     ) -> None:
         """With no `token`, the admin token is sent only where it is needed, or is the only one."""
         try:
-            parts = urllib.parse.urlsplit(url if "://" in url else f"http://{url}")
-            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            valid = False
-        if not valid or "@" in parts.netloc:
-            raise UserError(f"the URL must look like http://HOST:PORT; a token goes in {credentials.READ_TOKEN}")
-        self.url = parts.geturl().rstrip("/")
+            self.url = checked_url(url)
+        except ValueError as error:
+            raise UserError(
+                f"the URL must look like http://HOST:PORT; a token goes in {credentials.READ_TOKEN}"
+            ) from error
+        parts = urllib.parse.urlsplit(self.url)
         names = [credentials.READ_TOKEN, credentials.ADMIN_TOKEN, credentials.EXECD_TOKEN]
         self._needed = credentials.ADMIN_TOKEN if admin else credentials.READ_TOKEN
         self._token = partial(credentials.first_token, environ, [self._needed, *names])  # its file may be replaced

@@ -100,7 +100,11 @@ class ScopeWatcher:
     def sees_processes(self) -> bool:
         if self._target and self._target.process:
             return self._target.tree is not None
-        return in_host_namespace("pid") and os.path.exists(f"{self._scope.procfs}/1/stat")
+        # On a node that is itself a container, the first process is outside our cgroup but not the host's.
+        first, own = (read_optional(f"{self._scope.procfs}/{pid}/cgroup") for pid in (1, "self"))
+        return bool(first) and (
+            in_host_namespace("pid") or (first != own and os.path.exists(f"{self._scope.procfs}/{os.getpid()}"))
+        )
 
     def container_ids(self) -> set[str | None]:
         return {each.container_id for each in self._cgroups.candidates()} if self._cgroups else set()

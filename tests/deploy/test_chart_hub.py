@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from sandbox_exporter.forwarding.wire import checked_url
+from sandbox_exporter.hosts import checked_url
 from tests.deploy.shipped import OPERATOR, chart, only
 
 HUB, EXPORTER = "sandbox-exporter-hub", "sandbox-exporter"

@@ -84,7 +84,10 @@ def test_the_charts_pod_reports_a_neighbours_oom_and_its_successor_remembers(api
         record = oom_record(token)
         assert (record["id"], record["owner"], record["workload"]) == ("hog.main", "default", "swe")
         metrics = get("/metrics", token)
-        assert 'sandbox_fleet_ended_total{owner="default",workload="swe",reason="OOMKilled"} 1' in metrics
+        assert (
+            'sandbox_fleet_ended_total{owner="default",workload="swe",namespace="default",reason="OOMKilled"} 1'
+            in metrics
+        )
         assert "\nsandbox_exporter_records_writable 1" in metrics
         assert "\nsandbox_exporter_polled_paths 0" in metrics
     finally:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from sandbox_exporter.config import Config
+from sandbox_exporter.hosts import checked_url
 
 T = TypeVar("T")
 
@@ -51,13 +52,7 @@ def add_state_dir(parser: argparse.ArgumentParser) -> None:
 
 def add_hub(parser: argparse.ArgumentParser) -> None:
     text = "forward records to this hub, with the token in $SANDBOX_EXPORTER_HUB_TOKEN"
-    parser.add_argument("--hub.url", dest="hub_url", metavar="URL", type=quantity(server_url), help=text)
-
-
-def server_url(text: str) -> str:
-    from sandbox_exporter.forwarding.wire import checked_url  # slow to import, and seldom needed
-
-    return checked_url(text)
+    parser.add_argument("--hub.url", dest="hub_url", metavar="URL", type=quantity(checked_url), help=text)
 
 
 def add_roots(parser: argparse.ArgumentParser) -> None:

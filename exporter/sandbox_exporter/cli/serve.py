@@ -16,7 +16,7 @@ from sandbox_exporter.clock import Clock
 from sandbox_exporter.errors import UserError
 from sandbox_exporter.exposition.render import Exposition
 from sandbox_exporter.health import Health
-from sandbox_exporter.hosts import is_loopback
+from sandbox_exporter.hosts import checked_url, is_loopback
 from sandbox_exporter.query.queries import Node
 from sandbox_exporter.supervisor.folder import Runs
 from sandbox_exporter.text import printable
@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--hub.advertise-url",
         dest="advertise_url",
         metavar="URL",
-        type=options.quantity(options.server_url),
+        type=options.quantity(checked_url),
         help="where the hub can reach this exporter (default: the listening address, if it names an interface)",
     )
     parser.add_argument("--log.events", dest="log_events", action="store_true", help="print each end and kill as JSON")

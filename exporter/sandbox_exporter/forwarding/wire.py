@@ -1,7 +1,5 @@
 """What a node and the hub agree on for `POST /v1/records`."""
 
-import urllib.parse
-
 from msgspec import Struct
 
 from sandbox_exporter.model import Snapshot
@@ -40,14 +38,3 @@ class Receipt(Struct, frozen=True):
     refused: list[Refused]
     hub: str  # the id of its database
     heartbeat_seconds: float  # an exporter sends a batch at least this often, even an empty one
-
-
-def checked_url(text: str) -> str:
-    try:
-        parts = urllib.parse.urlsplit(text if "://" in text else f"http://{text}")
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not (valid and text.isascii() and text.isprintable() and len(text) < 500) or set(text) & set("@?# "):
-        raise ValueError("it must look like http://HOST:PORT, with no token or password in it")
-    return parts.geturl().rstrip("/")

@@ -9,6 +9,7 @@ from aiohttp import web
 
 from sandbox_exporter.forwarding import wire
 from sandbox_exporter.forwarding.wire import Receipt, Refused, Registration
+from sandbox_exporter.hosts import checked_url
 from sandbox_exporter.hub import batch, intake
 from sandbox_exporter.hub.database import Database
 from sandbox_exporter.hub.intake import Sender
@@ -65,7 +66,7 @@ def _sender(request: web.Request) -> Sender:
     try:
         registration = msgspec.json.decode(node, type=Registration) if node else None
         if registration and registration.url is not None:
-            registration = Registration(wire.checked_url(registration.url), registration.key)
+            registration = Registration(checked_url(registration.url), registration.key)
         if not all(map(_PLAIN_WORD.fullmatch, (origin, registration.key if registration else ""))):
             raise ValueError("an origin and a key are up to 128 letters and digits")
     except (ValueError, RecursionError) as error:
