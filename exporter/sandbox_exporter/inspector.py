@@ -54,6 +54,7 @@ class Inspection:
         self.log = KernelLog()
         self.routine = Allowance(0.002, burst=0.1)
         self.urgent = Allowance(0.2, burst=0.5)  # near a limit, and at a kill
+        self.for_log = Allowance(0.2, burst=0.5)  # apart, so that no list of processes can use it up
         self.least_zombies = config.thresholds.zombies
 
 
@@ -160,11 +161,12 @@ class Inspector:
     def with_logged_victim(self, kill: KillSeen, sample: Sample, *, may_deduce: bool = True) -> KillSeen:
         """The kernel counts a kill before it logs it, so this is asked again for a moment."""
         log, since, now = self.inspection.log, self._unnamed_since, time.monotonic()
-        if since is None or not self.inspection.urgent.allows(sample.at):
+        if since is None:
             return kill
-        began = time.thread_time()
-        log.refresh(now)
-        self.inspection.urgent.charge(sample.at, time.thread_time() - began)
+        if self.inspection.for_log.allows(now):
+            began = time.thread_time()
+            log.refresh(now)
+            self.inspection.for_log.charge(now, time.thread_time() - began)
         logged = log.claim(
             self._logged_path(),
             self._pids,

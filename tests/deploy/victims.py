@@ -36,12 +36,12 @@ def check_victim(get_record, get_metrics, kernel_log, *, nested=False):
         assert process and (process["name"], process["certain"]) == ("tail", kernel_log), record
         return process
 
-    process = eventually(named, 60, interval=1)
-    print(f"kernel log: {kernel_log}; victim: {process}")
-    assert LIMIT / 4 < process["memory_bytes"] <= LIMIT
     scrape = Scrape(get_metrics())
     assert nested or scrape.value("sandbox_exporter_sees_processes") == 1
     assert scrape.value("sandbox_exporter_reads_kernel_log") == kernel_log
+    process = eventually(named, 60, interval=1)
+    print(f"kernel log: {kernel_log}; victim: {process}")
+    assert LIMIT / 4 < process["memory_bytes"] <= LIMIT
 
 
 def _is_exporter(cmdline):

@@ -3,9 +3,15 @@
 import contextlib
 import subprocess
 import sys
+import time
 
 import pytest
 
+from sandbox_exporter.config import Config
+from sandbox_exporter.inspector import Inspection, Inspector
+from sandbox_exporter.model import Sample
+from sandbox_exporter.model.evidence import KillSeen
+from sandbox_exporter.sources.kernel_log import KernelLog
 from tests.support.exporter import cli, events
 from tests.support.tree import MIB, memory, memory_events
 from tools.waiting import eventually
@@ -101,3 +107,15 @@ def test_only_an_end_in_trouble_keeps_its_history_across_a_restart(tree, serve, 
     kept = second.get("/v1/sandboxes/killed/history")
     assert [point["mem_used_mib"] for point in kept] == [point["mem_used_mib"] for point in shown]
     assert second.get("/v1/sandboxes/fine/history") == []
+
+
+def test_lists_of_processes_cannot_use_up_the_time_for_the_kernel_log(tree):
+    tree.add("job")
+    inspection = Inspection(Config())
+    sizes = b"total-vm:9kB, anon-rss:8kB, file-rss:0kB, shmem-rss:0kB, UID:0"
+    lines = b"<3>[1.0] Out of memory: Killed process 9000001 (hog) %b\n<6>[1.1] Tasks in /job" % sizes
+    inspection.log = KernelLog(lambda: lines + b" are going to be killed due to memory.oom.group set\n")
+    inspection.urgent.charge(now := time.monotonic(), 60)
+    inspector = Inspector(inspection, f"{tree.root}/job", root=str(tree.root))
+    kill = inspector.with_victim(KillSeen(at=now, count=1, total=1), Sample(now - 1, "cgroup2"), Sample(now, "cgroup2"))
+    assert (kill.process.name, kill.process.certain) == ("hog", True)
