@@ -95,3 +95,8 @@ def test_an_ambiguous_amount_is_refused(text):
     for parse in (units.parse_size, units.parse_duration, units.parse_cores):
         with pytest.raises(ValueError, match="write it like"):
             parse(text)
+
+
+def test_a_choice_may_be_in_any_letter_case(tmp_path):
+    (tmp_path / "config.yaml").write_text("series: {per_sandbox: NOTABLE}")
+    assert yaml_file.load(str(tmp_path / "config.yaml"), Config).series.per_sandbox == "notable"

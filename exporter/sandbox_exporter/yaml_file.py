@@ -7,10 +7,12 @@ from typing import Any, TypeVar
 
 import msgspec
 import yaml
+from msgspec import inspect
 
 from sandbox_exporter import units
 from sandbox_exporter.config import Bytes, Cores, Seconds
 from sandbox_exporter.errors import UserError
+from sandbox_exporter.text import spelt_as_in
 
 T = TypeVar("T")
 
@@ -34,7 +36,9 @@ def load(path: str, shape: type[T]) -> T:
         raise UserError(f"{path} is over {units.format_size(MAX_BYTES)}; is it the right file?")
     try:
         document = _parse(content)
-        return msgspec.convert(document or {}, shape, strict=False, dec_hook=_quantity)
+        return msgspec.convert(
+            _with_choices_as_spelt(document or {}, inspect.type_info(shape)), shape, strict=False, dec_hook=_quantity
+        )
     except yaml.MarkedYAMLError as error:
         # The error's own text quotes the line, which may hold a secret.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -85,6 +89,20 @@ class _Loader(yaml.BaseLoader):
             own = mapping | own
         # A key with no value, such as a section whose lines are commented out, keeps its default.
         return {key: value for key, value in own.items() if value not in ("", "~", "null")}
+
+
+def _with_choices_as_spelt(value: Any, kind: inspect.Type) -> Any:
+    """A choice, such as `notable`, may be in any letter case."""
+    if isinstance(kind, inspect.LiteralType) and isinstance(value, str):
+        return spelt_as_in(map(str, kind.values), value) or value
+    if isinstance(kind, inspect.StructType) and isinstance(value, dict):
+        fields = {field.encode_name: field.type for field in kind.fields}
+        return {
+            key: _with_choices_as_spelt(each, fields[key]) if key in fields else each for key, each in value.items()
+        }
+    if isinstance(kind, inspect.CollectionType) and isinstance(value, list):
+        return [_with_choices_as_spelt(each, kind.item_type) for each in value]
+    return value
 
 
 def _quantity(kind: type, value: object) -> object:
