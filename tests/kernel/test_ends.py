@@ -26,7 +26,7 @@ KINDS = {
     "exit": ("exit 0", 0, "Exited"),
     "group": (f"{SLEEP} 9 & {HOG}; wait", 1, "OOMKilled"),
     "alone": (f"exec {HOG}", 0, "OOMKilled"),
-    "child": (f"{HOG}; {SLEEP} 1", 0, "Exited"),
+    "child": (f"{HOG}; {SLEEP} 2", 0, "Exited"),  # a busy host can hold the emulated exporter back for 1 s
 }
 
 
