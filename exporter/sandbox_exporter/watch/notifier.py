@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import errno
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,8 @@ APPEARED, VANISHED = CREATE | MOVED_TO, DELETE | MOVED_FROM
 _OVERFLOW, _IGNORED, _MASK_ADD = 0x4000, 0x8000, 0x20000000
 
 _POLL_SECONDS = 0.1
-_POLL_REST = 10  # times as long as the polling took, which bounds its share of a CPU
+_POLL_REST = 10  # times as long as the quickest recent round took, which bounds polling's share of a CPU
+_POLL_ROUNDS = 20
 
 # Called with the event's mask and name. A mask of 0 says that notices may have been missed: look for yourself.
 Callback = Callable[[int, str], None]
@@ -44,6 +46,7 @@ class Notifier:
         self._polled: dict[Watch, None] = {}
         self._resting: set[Watch] = set()
         self._poll_timer: asyncio.TimerHandle | None = None
+        self._poll_costs = deque([0.0], maxlen=_POLL_ROUNDS)
         self._draining = False
 
     @property
@@ -159,5 +162,7 @@ class Notifier:
         began = time.thread_time()
         for watch in list(self._polled):
             self._deliver(watch, 0, "")
-        pause = max(_POLL_SECONDS, _POLL_REST * (time.thread_time() - began))
+        # A round that found news took longer, but that work would be needed with notices too.
+        self._poll_costs.append(time.thread_time() - began)
+        pause = max(_POLL_SECONDS, _POLL_REST * min(self._poll_costs))
         self._poll_timer = self._loop.call_later(pause, self._poll_all) if self._polled else None
