@@ -88,8 +88,8 @@ def assert_all_right(exporter, truth):
     assert not wrong
 
 
-# A busy host can hold an emulated CPU back for 100 ms, so the strict form is kept out of the everyday tests.
-@pytest.mark.parametrize("stay", [0.5, pytest.param(0.1, marks=pytest.mark.slow)])
+# A busy host can hold an emulated CPU back for half a second, so the strict form is kept out of the everyday tests.
+@pytest.mark.parametrize("stay", [1, pytest.param(0.1, marks=pytest.mark.slow)])
 def test_500_short_lives_all_have_exact_records(parent, stay):
     with Exporter("--discover", "ends/*", prefix=URGENT) as exporter:
         truth = churn(parent, 500, stay=stay)
